@@ -1,0 +1,58 @@
+// Package contain runs a host's callbacks so that their panics, errors and
+// interruptions do no harm.
+package contain
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"strings"
+)
+
+// A PanicError is a panic that was turned into an error.
+type PanicError struct {
+	Value any
+	Stack []byte
+}
+
+func (e *PanicError) Error() string { return fmt.Sprintf("panic: %v", e.Value) }
+
+// Panic, when deferred, turns a panic into *err.
+func Panic(err *error) {
+	if v := recover(); v != nil {
+		*err = &PanicError{v, debug.Stack()}
+	}
+}
+
+// Call runs f and returns its panic as an error.
+func Call(f func() error) (err error) {
+	defer Panic(&err)
+	return f()
+}
+
+// Text returns a callback's error as text that is fit to store: valid UTF-8 of
+// bounded length.
+func Text(err error) string {
+	const limit = 2000
+	text := err.Error()
+	return strings.ToValidUTF8(text[:min(len(text), limit)], "\uFFFD")
+}
+
+// Shield returns a context that ends when ctx does, unless the cause is spared.
+// It keeps ctx's deadline either way.
+func Shield(ctx context.Context, spared error) (_ context.Context, stop func()) {
+	shielded, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
+	relay := func() {
+		// A deadline is left to the shielded context, so that it reports one.
+		if cause := context.Cause(ctx); cause != nil && !errors.Is(cause, spared) && !errors.Is(ctx.Err(), context.DeadlineExceeded) {
+			cancel(cause)
+		}
+	}
+	relay()
+	unhook, release := context.AfterFunc(ctx, relay), func() {}
+	if deadline, ok := ctx.Deadline(); ok {
+		shielded, release = context.WithDeadline(shielded, deadline)
+	}
+	return shielded, func() { unhook(); release(); cancel(nil) }
+}
