@@ -1,0 +1,64 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/turnkeep/turnkeep/store"
+)
+
+// A record's value is this byte followed by JSON. Adding a field keeps the
+// format. A new format is read for one release before any release writes it,
+// so that neighbouring releases can share a store during a deploy.
+const format = 1
+
+// ErrCorrupt reports a record that cannot be decoded.
+var ErrCorrupt = errors.New("undecodable record")
+
+// What others wrote, such as a tool's result, is kept rather than judged.
+var lenient = json.JoinOptions(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
+
+func encode(v any) ([]byte, error) {
+	body, err := json.Marshal(v, lenient)
+	return append(append(make([]byte, 0, len(body)+1), format), body...), err
+}
+
+// Decode reads a record's value into v.
+func Decode(r store.Record, v any) error {
+	if len(r.Value) > 0 && r.Value[0] > format {
+		return fmt.Errorf("record %q has format %d, this release reads %d: %w", Parts(r.Key), r.Value[0], format, store.ErrFormat)
+	}
+	// The decoder's own error could quote a message's text.
+	if len(r.Value) == 0 || r.Value[0] != format || json.Unmarshal(r.Value[1:], v, lenient) != nil {
+		return fmt.Errorf("%w %q", ErrCorrupt, Parts(r.Key))
+	}
+	return nil
+}
+
+// An Instant is a time as records keep it: Unix microseconds, or 0 for none.
+type Instant int64
+
+// InstantOf converts t, rounding up so that nothing is ever due early.
+func InstantOf(t time.Time) Instant {
+	if t.IsZero() {
+		return 0
+	}
+	return Instant(t.Add(time.Microsecond - 1).UnixMicro())
+}
+
+// Time returns i in UTC, or the zero time.
+func (i Instant) Time() time.Time {
+	if i == 0 {
+		return time.Time{}
+	}
+	return time.UnixMicro(int64(i)).UTC()
+}
+
+// Add returns i+d, rounding up.
+func (i Instant) Add(d time.Duration) Instant {
+	return i + Instant(d/time.Microsecond) + Instant(min(max(d%time.Microsecond, 0), 1))
+}

@@ -1,0 +1,251 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/turnkeep/turnkeep/agent"
+	"github.com/turnkeep/turnkeep/internal/contain"
+	"github.com/turnkeep/turnkeep/store"
+)
+
+// A group is the requests that share one read and one commit.
+type group struct {
+	db       *DB
+	ctx      context.Context
+	cancel   context.CancelFunc
+	callers  int // still waiting; guarded by DB.mu
+	requests []*request
+
+	now, local time.Time // the store's time, and its Clock's just before
+	slots      map[store.Key]*slot
+	erasing    map[string]*slot // each tenant's tombstone
+	batches    []*batch
+}
+
+// A batch is one store transaction: the transitions that have a record in common.
+type batch struct {
+	requests []*request
+	slots    []*slot
+	bytes    int
+}
+
+func (g *group) run() {
+	for _, r := range g.requests {
+		r.again, r.outage, r.err, r.after = false, nil, nil, nil
+	}
+	if err := contain.Call(g.read); err != nil {
+		g.fail(g.requests, err)
+		return
+	}
+	for _, r := range g.requests {
+		g.decide(r)
+	}
+	g.commit()
+}
+
+func (g *group) fail(requests []*request, err error) {
+	if !errors.Is(g.ctx.Err(), context.Canceled) {
+		g.db.noteFailure()
+	}
+	for _, r := range requests {
+		r.outage = err
+	}
+}
+
+func (g *group) read() error {
+	g.slots = make(map[store.Key]*slot, 3*len(g.requests))
+	g.erasing = map[string]*slot{}
+	size := 0
+	for _, r := range g.requests {
+		size += len(r.Keys) + len(r.Also) + 1
+	}
+	keys, slots := make([]store.Key, 0, size), make([]slot, size)
+	want := func(more ...store.Key) {
+		for _, k := range more {
+			if g.slots[k] == nil {
+				g.slots[k] = &slots[len(keys)]
+				keys = append(keys, k)
+			}
+		}
+	}
+	for _, r := range g.requests {
+		want(r.Keys...)
+		want(r.Also...)
+		if g.erasing[r.Tenant] == nil {
+			tombstone := tombstoneKey(r.Tenant)
+			want(tombstone)
+			g.erasing[r.Tenant] = g.slots[tombstone]
+		}
+	}
+	g.local = g.db.Clock().Now()
+	records, now, err := g.db.Get(g.ctx, keys)
+	if err != nil {
+		return err
+	}
+	g.now = now.UTC()
+	for i, r := range records {
+		slots[i].version, slots[i].view = r.Version, view{Record: r, exists: r.Version != store.Absent}
+	}
+	return nil
+}
+
+// decide runs one transition on top of those before it.
+func (g *group) decide(r *request) {
+	if g.erasing[r.Tenant].exists && !r.erasing {
+		r.err = ErrErasing
+		return
+	}
+	tx := &Tx{Now: g.now, Tenant: r.Tenant, Doubt: r.doubt, group: g, request: r, touched: make([]*slot, 0, 4)}
+	err := contain.Call(func() error {
+		// The guard sees the records as they were, and matters only to a writer.
+		var refusal error
+		if r.guard != nil {
+			refusal = r.guard.check(tx)
+		}
+		if err := r.f(tx); err != nil || !tx.writes {
+			return err
+		}
+		return refusal
+	})
+	if len(tx.missing) > 0 {
+		r.Also, r.again = append(r.Also, tx.missing...), true
+		return
+	}
+	if r.err = cmp.Or(tx.err, err); r.err == nil {
+		r.after = tx.after
+	}
+	if r.err != nil || !tx.writes {
+		// The snapshot settles it, but for what earlier transitions changed.
+		tx.touched = slices.DeleteFunc(tx.touched, func(s *slot) bool { return !s.dirty })
+		for _, s := range tx.touched {
+			s.staged = s.view
+		}
+	}
+	g.apply(r, slices.DeleteFunc(tx.touched, func(s *slot) bool { return !s.guarded }))
+}
+
+// apply adds a transition's records to a batch, merged with every batch that
+// has one of them.
+func (g *group) apply(r *request, slots []*slot) {
+	if len(slots) == 0 {
+		return
+	}
+	var joined []*batch
+	ops, bytes := 0, 0
+	for _, s := range slots {
+		if s.batch == nil {
+			ops++
+		} else {
+			bytes -= s.size()
+			if !slices.Contains(joined, s.batch) {
+				joined = append(joined, s.batch)
+				ops, bytes = ops+len(s.batch.slots), bytes+s.batch.bytes
+			}
+		}
+		bytes += s.staged.size()
+	}
+	if ops > store.MaxTxOps || bytes > store.MaxTxBytes {
+		if r.again = len(joined) > 0; !r.again {
+			r.after, r.err = nil, fmt.Errorf("%w: %d records and %d bytes in one transaction, want at most %d and %d",
+				agent.ErrTooLarge, ops, bytes, store.MaxTxOps, store.MaxTxBytes)
+		}
+		return
+	}
+	if len(joined) == 0 {
+		joined = append(joined, &batch{slots: make([]*slot, 0, ops)})
+		g.batches = append(g.batches, joined[0])
+	}
+	b := joined[0]
+	for _, other := range joined[1:] {
+		b.requests = append(b.requests, other.requests...)
+		b.add(other.slots)
+		*other = batch{}
+	}
+	b.requests, b.bytes = append(b.requests, r), bytes
+	b.add(slots)
+	for _, s := range slots {
+		s.view = s.staged
+	}
+}
+
+func (b *batch) add(slots []*slot) {
+	for _, s := range slots {
+		if s.batch != b {
+			s.batch, b.slots = b, append(b.slots, s)
+		}
+	}
+}
+
+func (v *view) size() int {
+	if !v.dirty {
+		return len(v.Key)
+	}
+	return len(v.Key) + len(v.Value)
+}
+
+func (s *slot) op() store.Op {
+	op := store.Op{Kind: store.Check, Record: store.Record{Key: s.Key}}
+	if s.dirty && s.exists {
+		op = store.Op{Kind: store.Put, Record: s.Record}
+	} else if s.dirty {
+		op.Kind = store.Delete
+	}
+	op.Version = s.version
+	return op
+}
+
+func (g *group) commit() {
+	batches := slices.DeleteFunc(g.batches, func(b *batch) bool { return len(b.slots) == 0 })
+	if len(batches) == 0 {
+		return
+	}
+	txs := make([]store.Tx, len(batches))
+	for i, b := range batches {
+		txs[i] = make(store.Tx, len(b.slots))
+		for j, s := range b.slots {
+			txs[i][j] = s.op()
+		}
+	}
+	var committed []bool
+	err := contain.Call(func() (err error) {
+		committed, err = g.db.Commit(g.ctx, txs)
+		return err
+	})
+	for i, b := range batches {
+		switch {
+		case err != nil:
+			g.fail(b.requests, err)
+			for _, r := range b.requests {
+				r.doubt = true
+			}
+		case !committed[i]:
+			b.retry()
+			continue
+		}
+		for _, s := range b.slots {
+			if s.dirty && s.Due.Queue != "" {
+				g.db.hint(s.Due.Queue, g.local.Add(s.Due.At.Sub(g.now)))
+			}
+		}
+	}
+}
+
+// retry sends a batch that conflicted round again. A request that keeps
+// conflicting also reads what it created unread, in case that exists.
+func (b *batch) retry() {
+	for _, r := range b.requests {
+		r.again = true
+		if r.conflicts++; r.conflicts%4 == 0 {
+			for _, s := range b.slots {
+				if s.version == store.Absent && s.run.request == r && !slices.Contains(r.Also, s.Key) {
+					r.Also = append(r.Also, s.Key)
+				}
+			}
+		}
+	}
+}
