@@ -24,6 +24,12 @@ type DB struct {
 
 	Inbox    Inbox    // nil without debounce
 	Releases Releases // nil without release
+	Drafts   Drafts   // nil without release
+	Gate     Gate     // nil without testkit
+	AppTools AppTools // nil without appaction
+
+	// Followers run in each transition after which another version serves an agent.
+	Followers []func(tx *Tx, agentID string)
 
 	// Erasers each remove what one feature keeps about a conversation.
 	Erasers []func(context.Context, agent.Ref) error
