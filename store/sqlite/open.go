@@ -41,6 +41,7 @@ type Store struct {
 	clock clock.Clock
 	sql   statements
 	pool  *pool
+	close func() error
 }
 
 // Open opens the database in the file at path, and creates the file, for its
@@ -94,9 +95,32 @@ func New(ctx context.Context, db *sql.DB, opts ...Options) (*Store, error) {
 	return s, nil
 }
 
-// Close waits for the calls in progress and refuses later ones. It closes the
-// database unless that is the host's.
-func (s *Store) Close() error { return wrap("close", s.pool.close()) }
+// Close waits for the calls in progress and refuses later ones. The host's own
+// database stays open.
+//
+// A file from [Open] is first rebuilt if records have been deleted from it,
+// which takes time in proportion to its size and leaves no trace of them.
+func (s *Store) Close() error { return s.close() }
+
+// purge removes what is left of deleted records. SQLite zeroes a row that it
+// deletes, but not the stale copies from moving rows between pages, nor those
+// in the log.
+func (s *Store) purge(c *session) error {
+	var deletions int64
+	if err := c.row(s.sql.deletions, nil, &deletions); err != nil || deletions == 0 {
+		return err
+	}
+	if err := c.exec(`PRAGMA temp_store = FILE; VACUUM`); err != nil {
+		return err
+	}
+	// The log outlives us if another process has the file open. If that one is
+	// using it, the count stands and the next Close tries again.
+	var busy bool
+	if err := c.row(`PRAGMA wal_checkpoint(TRUNCATE)`, nil, &busy, new(int), new(int)); err != nil || busy {
+		return err
+	}
+	return c.exec(s.sql.resetDeletions, deletions)
+}
 
 // Clock implements [store.Store].
 func (s *Store) Clock() clock.Clock { return s.clock }
@@ -107,6 +131,12 @@ func start(ctx context.Context, p *pool, o Options) (*Store, error) {
 		_ = p.close() // the first error says more
 		return nil, err
 	}
+	s.close = sync.OnceValue(func() (err error) {
+		if p.own {
+			err = p.use(context.Background(), p.writer, s.purge)
+		}
+		return wrap("close", errors.Join(err, p.close()))
+	})
 	return s, nil
 }
 

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"sync"
 	"time"
 
 	sqlite3 "modernc.org/sqlite/lib"
@@ -42,13 +41,10 @@ type pool struct {
 
 	writer, readers chan *session
 	closed          chan struct{}
-	close           func() error
 }
 
 func newPool(db *sql.DB, own bool) *pool {
-	p := &pool{db: db, own: own, writer: sessions(1), readers: sessions(readers), closed: make(chan struct{})}
-	p.close = sync.OnceValue(p.shutDown)
-	return p
+	return &pool{db: db, own: own, writer: sessions(1), readers: sessions(readers), closed: make(chan struct{})}
 }
 
 func sessions(n int) chan *session {
@@ -141,19 +137,14 @@ func (p *pool) attempt(ctx context.Context, c *session, f func(*session) error) 
 	return f(c)
 }
 
-func (p *pool) shutDown() (err error) {
+func (p *pool) close() (err error) {
 	close(p.closed)
 	for range readers {
 		err = errors.Join(err, (<-p.readers).release())
 	}
-	c := <-p.writer
-	if !p.own {
-		return err
+	err = errors.Join(err, (<-p.writer).release())
+	if p.own {
+		err = errors.Join(err, p.db.Close())
 	}
-	if c.conn != nil {
-		// The log holds deleted data, and outlives us if another process has
-		// the file open. If that one is busy, emptying it falls to its Close.
-		_ = c.exec(`PRAGMA wal_checkpoint(TRUNCATE)`)
-	}
-	return errors.Join(err, c.release(), p.db.Close())
+	return err
 }

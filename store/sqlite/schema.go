@@ -16,8 +16,9 @@ const format = 1
 // each search would read the whole of every large value on its path.
 const schema = `
 CREATE TABLE {}meta (
-	format  INTEGER NOT NULL,
-	version INTEGER NOT NULL -- the last one given out, to any key
+	format    INTEGER NOT NULL,
+	version   INTEGER NOT NULL, -- the last one given out, to any key
+	deletions INTEGER NOT NULL  -- commits that deleted since the last VACUUM
 );
 CREATE TABLE {}records (
 	id      INTEGER PRIMARY KEY,
@@ -30,14 +31,15 @@ CREATE TABLE {}records (
 	value   BLOB
 );
 CREATE INDEX {}due ON {}records (queue, due, tenant) WHERE due IS NOT NULL;
-INSERT INTO {}meta VALUES (1, 0)`
+INSERT INTO {}meta VALUES (1, 0, 0)`
 
 // statements is the store's SQL with its prefix filled in.
 type statements struct {
-	schema, exists, format, nextVersion string
-	get, guards, scan, scanReverse      string
-	insert, update, delete              string
-	peek, claim                         string
+	schema, exists, format, nextVersion    string
+	get, guards, scan, scanReverse         string
+	insert, update, delete                 string
+	deletions, addDeletion, resetDeletions string
+	peek, claim                            string
 }
 
 func newStatements(prefix string) statements {
@@ -72,6 +74,10 @@ func newStatements(prefix string) statements {
 		insert: q(`INSERT INTO {}records (` + columns + `, key) VALUES (?, ?, ?, ?, ?, ?, ?)`),
 		update: q(`UPDATE {}records SET (` + columns + `) = (?, ?, ?, ?, ?, ?) WHERE id = ?`),
 		delete: q(`DELETE FROM {}records WHERE id = ?`),
+
+		deletions:      q(`SELECT deletions FROM {}meta`),
+		addDeletion:    q(`UPDATE {}meta SET deletions = deletions + 1`),
+		resetDeletions: q(`UPDATE {}meta SET deletions = 0 WHERE deletions = ?`),
 
 		peek:  q(`SELECT ?4 AND EXISTS (` + due + `), (SELECT min(due)` + queue + ` AND due > ?2)`),
 		claim: q(`UPDATE {}records SET version = ?4, lease = ?4, due = ?5 WHERE id IN (` + due + limit + `) RETURNING key, ` + columns),

@@ -79,6 +79,9 @@ func (s *Store) Commit(ctx context.Context, txs []store.Tx) ([]bool, error) {
 				}
 			}
 		}
+		if w.deleted {
+			return c.exec(s.sql.addDeletion)
+		}
 		return nil
 	})
 	if err != nil {
@@ -95,11 +98,13 @@ type writer struct {
 	*session
 	sql     *statements
 	version int64 // of all that it writes; drawn late, so that a commit without writes syncs nothing
+	deleted bool
 }
 
 func (w *writer) apply(op store.Op, stored guard) error {
 	exists := stored != guard{}
 	if op.Kind == store.Delete && exists {
+		w.deleted = true
 		return w.exec(w.sql.delete, stored.id)
 	}
 	if op.Kind != store.Put {

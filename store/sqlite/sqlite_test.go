@@ -332,10 +332,10 @@ func TestDeletedDataLeavesTheFiles(t *testing.T) {
 	path := tempPath(t)
 	s := open(t, path)
 	open(t, path) // keeps the log from being removed
-	random := rand.New(rand.NewPCG(1, 2))
+	random := rand.New(rand.NewPCG(3, 2))
 
 	// Records of two owners grow and shrink among each other, so that they are
-	// moved between pages many times.
+	// moved between pages, which leaves copies that secure_delete misses.
 	owners := []string{"ERASED", "REMAINS"}
 	keys := make([]store.Key, 1000)
 	for i := range keys {
