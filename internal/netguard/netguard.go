@@ -65,9 +65,28 @@ func (p Policy) Client() *http.Client {
 	}}}
 }
 
+// Trusted returns a client for URLs that the host chose. It dials any address,
+// but treats redirects as [Policy.Client] does.
+func Trusted() *http.Client { return &http.Client{CheckRedirect: redirect} }
+
 // Reads reports whether requests with the method change nothing.
 func Reads(method string) bool {
 	return method == "" || method == http.MethodGet || method == http.MethodHead
+}
+
+// ParseURL reads the URL of a request. Its errors do not quote it.
+func ParseURL(raw string) (*url.URL, error) {
+	u, err := url.Parse(raw)
+	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" {
+		return nil, errors.New("want a well-formed URL that begins with https:// or http://")
+	}
+	// No encoding keeps a server from taking such a value for a step up.
+	for segment := range strings.SplitSeq(u.EscapedPath(), "/") {
+		if name, _ := url.PathUnescape(segment); name == "." || name == ".." {
+			return nil, errors.New(`the path has a segment "." or ".."`)
+		}
+	}
+	return u, nil
 }
 
 // Cause returns a client's error without the URL, whose query may hold a secret.
