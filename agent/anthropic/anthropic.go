@@ -60,7 +60,7 @@ type model struct {
 // before it, once that has changed: as it does when history is trimmed or the
 // time moves on. Models that do not bind their thinking may not know these fields.
 var dropStale = []option.RequestOption{
-	option.WithHeaderAdd("anthropic-beta", string(sdk.AnthropicBetaThinkingBindingControls2026_08_01)),
+	option.WithHeaderAdd("anthropic-beta", sdk.AnthropicBetaThinkingBindingControls2026_08_01),
 	option.WithJSONSet("thinking.type", "adaptive"),
 	option.WithJSONSet("thinking.block_binding.prefix_mismatch_behavior", "drop_block"),
 }
@@ -84,7 +84,7 @@ func (m *model) Generate(ctx context.Context, req agent.ModelRequest) (agent.Mod
 		Message:   answer(message.Content),
 		Truncated: stop == sdk.StopReasonMaxTokens || stop == sdk.StopReasonModelContextWindowExceeded,
 		Provider:  name,
-		Model:     string(message.Model),
+		Model:     message.Model,
 		Usage: agent.Usage{
 			Input:     u.InputTokens + u.CacheCreationInputTokens + u.CacheReadInputTokens,
 			Output:    u.OutputTokens,

@@ -44,7 +44,7 @@ func answer(content []sdk.ContentBlockUnion) agent.ModelMessage {
 }
 
 func (m *model) params(req agent.ModelRequest) (sdk.MessageNewParams, error) {
-	p := sdk.MessageNewParams{Model: sdk.Model(m.cfg.Name), MaxTokens: int64(cmp.Or(req.MaxTokens, defaultMaxTokens))}
+	p := sdk.MessageNewParams{Model: m.cfg.Name, MaxTokens: int64(cmp.Or(req.MaxTokens, defaultMaxTokens))}
 	if !blank(req.Instructions) {
 		// The tools and the instructions are the same in every conversation.
 		p.System = append(p.System, sdk.TextBlockParam{Text: req.Instructions, CacheControl: sdk.NewCacheControlEphemeralParam()})

@@ -32,11 +32,12 @@ func (r *run) rebuild(history []agent.Entry) []agent.ModelMessage {
 		}
 		m, ok := r.show(e)
 		if ok && m.Role == agent.RoleAssistant && e.Effect != nil && e.Turn == lastTurn {
-			if e.Effect.Key == lastReply && len(last.Message.Calls) == 0 {
+			own := !e.Effect.Nested && e.Effect.Key == lastReply
+			if own && len(last.Message.Calls) == 0 {
 				m.Opaque = last.Message.Opaque
 			}
 			// The calls show their own narration, and a message that the model wrote into them.
-			ok = len(last.Message.Calls) == 0 || e.Effect.Key != lastReply && !dictated(e, last.Message.Calls)
+			ok = len(last.Message.Calls) == 0 || !own && !dictated(e, last.Message.Calls)
 		}
 		if ok {
 			messages = append(messages, m)

@@ -50,24 +50,26 @@ func (k keys) stepOf(e *agent.Entry) (int, bool) {
 // A journal finds effects by turn and key.
 type journal map[[2]string]*agent.Effect
 
-// scopeOf returns what the ids of effects made in ctx begin with: nothing,
-// unless the loop is itself running as a tool.
-func scopeOf(ctx context.Context, t *agent.Turn) string {
+// index collects the keyed effects that loops made themselves. Those of t are
+// nested in the call that ctx is in, if this loop is running as a tool.
+func index(ctx context.Context, t *agent.Turn, history []agent.Entry) journal {
+	var scope string
 	if c := agent.CallFrom(ctx); c != nil {
-		return strings.TrimPrefix(c.ID, t.ID+"/") + "/"
+		scope = strings.TrimPrefix(c.ID, t.ID+"/") + "/"
 	}
-	return ""
-}
-
-// index collects the keyed effects that were made directly in scope.
-func index(scope string, lists ...[]agent.Entry) journal {
 	j := journal{}
-	for _, entries := range lists {
+	for _, entries := range [][]agent.Entry{t.Earlier, history} {
 		for i := range entries {
-			if e := entries[i].Effect; e != nil && e.Key != "" {
-				if rest, ok := strings.CutPrefix(e.ID, scope); ok && !strings.Contains(rest, "/") {
-					j[[2]string{entries[i].Turn, e.Key}] = e
-				}
+			turn, e := entries[i].Turn, entries[i].Effect
+			if e == nil || e.Key == "" {
+				continue
+			}
+			id, inScope := e.ID, true
+			if turn == t.ID {
+				id, inScope = strings.CutPrefix(id, scope)
+			}
+			if inScope && !strings.Contains(id, "/") {
+				j[[2]string{turn, e.Key}] = e
 			}
 		}
 	}

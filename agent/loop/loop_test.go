@@ -299,6 +299,10 @@ func TestLoopsShareATurnByNameOrAsATool(t *testing.T) {
 	r.ends(r.Say(r.ctx, both, "go"), nil)
 	r.ends(r.Retry(r.ctx, both), nil)
 	r.equal(r.Sender.Texts(), "inner", "first", "second")
+
+	r.ends(r.Say(r.ctx, first, "again"), nil)
+	r.requests = r.requests[:len(r.requests)-1] // back to the inner loop's
+	r.saw("user: go", "assistant: [ask{}]", "tool: ask", "assistant: inner", "assistant: first", "assistant: second", "user: again")
 }
 
 func TestNewNamesWhatIsWrong(t *testing.T) {

@@ -46,7 +46,7 @@ func (a *Agent) begin(ctx context.Context, t *agent.Turn) (*run, error) {
 	if err != nil {
 		return nil, err
 	}
-	r.journal = index(scopeOf(ctx, t), t.Earlier, history)
+	r.journal = index(ctx, t, history)
 	r.past = trim(r.rebuild(history), a.cfg.HistoryTokens)
 	r.current = r.opening(history)
 	// The notes say what was done, and every effect of the loop has a key.

@@ -3,6 +3,7 @@ package schema
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"math/big"
 	"slices"
 	"strings"
@@ -20,10 +21,13 @@ func (s *Schema) Coerce(input json.RawMessage) (json.RawMessage, error) {
 	if err != nil {
 		return nil, &Error{[]string{err.Error()}}
 	}
-	err = s.root.Validate(v)
+	err = s.validate(v, len(input))
+	if errors.Is(err, errExplosive) {
+		return nil, err
+	}
 	c := coercion{unquote: err != nil}
 	if v = c.value(v, []*jsonschema.Schema{s.root}); c.changed {
-		err = s.root.Validate(v)
+		err = s.validate(v, len(input))
 	}
 	if err != nil {
 		return nil, explain(err)
@@ -72,17 +76,20 @@ func (c *coercion) value(v any, schemas []*jsonschema.Schema) any {
 
 // expand adds the schemas that these refer to or are composed of.
 func expand(schemas []*jsonschema.Schema) []*jsonschema.Schema {
-	for i := 0; i < len(schemas); i++ {
-		s := schemas[i]
-		for _, group := range [][]*jsonschema.Schema{{s.Ref, s.Then, s.Else}, s.AllOf, s.AnyOf, s.OneOf} {
-			for _, sub := range group {
-				if sub != nil && !slices.Contains(schemas, sub) {
-					schemas = append(schemas, sub)
-				}
-			}
+	var all []*jsonschema.Schema
+	seen := map[*jsonschema.Schema]bool{nil: true}
+	for ; len(schemas) > 0; schemas = schemas[1:] {
+		if s := schemas[0]; !seen[s] {
+			seen[s], all = true, append(all, s)
+			schemas = append(schemas, parts(s)...)
 		}
 	}
-	return schemas
+	return all
+}
+
+// parts returns the schemas that say what else a value of s is. Some may be nil.
+func parts(s *jsonschema.Schema) []*jsonschema.Schema {
+	return slices.Concat([]*jsonschema.Schema{s.Ref, s.Then, s.Else}, s.AllOf, s.AnyOf, s.OneOf)
 }
 
 // wants reports whether a schema names the type, or lists a value of it.

@@ -26,7 +26,10 @@ const (
 )
 
 // A Schema is a compiled JSON Schema. It is safe for concurrent use.
-type Schema struct{ root *jsonschema.Schema }
+type Schema struct {
+	root   *jsonschema.Schema
+	refers bool // without references, work is at most the schema's size times the value's
+}
 
 // Compile compiles a schema, by default of draft 2020-12. Formats are asserted
 // and references to other documents are refused. An empty schema accepts any
@@ -56,7 +59,7 @@ func Compile(raw json.RawMessage) (*Schema, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: bad schema: %s", agent.ErrInvalid, strings.ReplaceAll(err.Error(), location, ""))
 	}
-	s := &Schema{root}
+	s := &Schema{root, hasReference(doc)}
 	compiled.put(raw, s)
 	return s, nil
 }
@@ -81,7 +84,7 @@ func (s *Schema) Validate(input json.RawMessage) error {
 	if err != nil {
 		return &Error{[]string{err.Error()}}
 	}
-	return explain(s.root.Validate(v))
+	return explain(s.validate(v, len(input)))
 }
 
 // decode parses JSON with exact numbers.

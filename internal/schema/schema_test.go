@@ -3,6 +3,7 @@ package schema_test
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -121,5 +122,34 @@ func TestRecordedCallsPassUnchanged(t *testing.T) {
 				}
 			}
 		}
+	}
+}
+
+func TestExplosiveReferencesAreRefused(t *testing.T) {
+	doubling := `"d60":{}`
+	for i := range 60 {
+		doubling += fmt.Sprintf(`,"d%d":{"allOf":[{"$ref":"#/$defs/d%d"},{"$ref":"#/$defs/d%[2]d"}]}`, i, i+1)
+	}
+	for raw, value := range map[string]string{
+		`{"$ref":"#/$defs/d0","$defs":{` + doubling + `}}`: `{}`,
+		`{"items":{"allOf":[{"$ref":"#"},{"$ref":"#"}]}}`:  strings.Repeat("[", 60) + strings.Repeat("]", 60),
+	} {
+		if _, err := compile(t, raw).Coerce(json.RawMessage(value)); !errors.Is(err, agent.ErrInvalid) || !strings.Contains(err.Error(), "too costly") {
+			t.Errorf("got %v", err)
+		}
+	}
+}
+
+func BenchmarkCoerce(b *testing.B) {
+	s := compile(b, order)
+	for _, n := range []int{1, 10_000} {
+		input := json.RawMessage(`{"n":"3","list":[` + strings.Repeat("1,", n) + `1]}`)
+		b.Run(fmt.Sprint(n), func(b *testing.B) {
+			for b.Loop() {
+				if _, err := s.Coerce(input); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
 	}
 }

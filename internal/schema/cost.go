@@ -1,0 +1,70 @@
+package schema
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/santhosh-tekuri/jsonschema/v6"
+)
+
+var errExplosive = &Error{[]string{"too costly to check: the schema's references repeat too often for this value"}}
+
+// validate checks v, whose text had size bytes. A few references can make the
+// validator's work exponential, and it cannot be interrupted, so that is counted first.
+func (s *Schema) validate(v any, size int) error {
+	if budget := 200_000 + 10*size; s.refers && !affordable(s.root, v, 0, &budget) {
+		return errExplosive
+	}
+	return s.root.Validate(v)
+}
+
+// affordable takes from the budget a step for each schema that can apply to each part of v.
+func affordable(s *jsonschema.Schema, v any, depth int, budget *int) bool {
+	if s == nil {
+		return true
+	}
+	if *budget--; *budget < 0 || depth > 10*maxDepth {
+		return false
+	}
+	all := func(v any, schemas ...*jsonschema.Schema) bool {
+		return !slices.ContainsFunc(schemas, func(sub *jsonschema.Schema) bool { return !affordable(sub, v, depth+1, budget) })
+	}
+	same := slices.AppendSeq(append(parts(s), s.Not, s.If, s.RecursiveRef), maps.Values(s.DependentSchemas))
+	if s.DynamicRef != nil {
+		same = append(same, s.DynamicRef.Ref)
+	}
+	for _, dependency := range s.Dependencies {
+		sub, _ := dependency.(*jsonschema.Schema)
+		same = append(same, sub)
+	}
+	self := []*jsonschema.Schema{s}
+	switch v := v.(type) {
+	case map[string]any:
+		*budget -= len(v)
+		for name, field := range v {
+			if !all(field, append(ofField(self, name), s.UnevaluatedProperties)...) || !all(name, s.PropertyNames) {
+				return false
+			}
+		}
+	case []any:
+		*budget -= len(v)
+		additional, _ := s.AdditionalItems.(*jsonschema.Schema)
+		for i, item := range v {
+			if !all(item, append(ofItem(self, i), s.Contains, s.UnevaluatedItems, additional)...) {
+				return false
+			}
+		}
+	}
+	return all(v, same...)
+}
+
+func hasReference(doc any) bool {
+	switch doc := doc.(type) {
+	case map[string]any:
+		return doc["$ref"] != nil || doc["$dynamicRef"] != nil || doc["$recursiveRef"] != nil ||
+			slices.ContainsFunc(slices.Collect(maps.Values(doc)), hasReference)
+	case []any:
+		return slices.ContainsFunc(doc, hasReference)
+	}
+	return false
+}
