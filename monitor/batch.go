@@ -1,0 +1,57 @@
+package monitor
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"github.com/turnkeep/turnkeep/agent"
+	"github.com/turnkeep/turnkeep/internal/engine"
+	"github.com/turnkeep/turnkeep/store"
+)
+
+// eachIndexed calls f with the monitors whose ids are in a range of an index,
+// a page at a time.
+func (m *Monitors) eachIndexed(ctx context.Context, tenant string, index store.Range, f func([]record) error) error {
+	return m.db.Each(ctx, index, func(page []store.Record) (bool, error) {
+		keys := make([]store.Key, 0, len(page))
+		for _, id := range engine.DecodeAll[string](ctx, m.db, page) {
+			keys = append(keys, monitorKey(tenant, id))
+		}
+		records, err := m.db.Read(ctx, tenant, keys...)
+		if err != nil {
+			return false, err
+		}
+		return true, f(engine.DecodeAll[record](ctx, m.db, records))
+	})
+}
+
+// A transition changes a monitor that is armed.
+type transition func(*engine.Tx, *record) error
+
+// updateAll runs the transition that plan returns for each monitor, if any, side
+// by side so that they share commits. Trouble with one stops none of the others.
+func (m *Monitors) updateAll(ctx context.Context, records []record, plan func(*record) transition) error {
+	var wg sync.WaitGroup
+	for i := range records {
+		seen := &records[i]
+		f := plan(seen)
+		if f == nil {
+			continue
+		}
+		wg.Go(func() {
+			err := m.db.Do(ctx, m.onWake(seen), func(tx *engine.Tx) error {
+				var r record
+				if tx.Get(seen.key(), &r); r.State != Armed || r.ArmedAt != seen.ArmedAt {
+					return nil
+				}
+				return f(tx, &r)
+			})
+			if err != nil && ctx.Err() == nil && !errors.Is(err, agent.ErrFenced) && !errors.Is(err, engine.ErrErasing) {
+				m.config.Logger.ErrorContext(ctx, "turnkeep: a monitor could not be updated", "tenant", seen.Tenant, "monitor", seen.ID, "error", err)
+			}
+		})
+	}
+	wg.Wait()
+	return context.Cause(ctx)
+}
