@@ -168,6 +168,22 @@ func TestNewerFormats(t *testing.T) {
 	}
 }
 
+func TestARoleThatCanCreateNothingRunsTheStore(t *testing.T) {
+	cluster := pgtest.Private(t)
+	open(t, cluster.URL, postgres.Options{})
+	pool, err := pgxpool.New(t.Context(), cluster.URL)
+	must(t, err)
+	defer pool.Close()
+	exec(t, pool, `CREATE ROLE app LOGIN;
+		GRANT USAGE ON SCHEMA turnkeep TO app;
+		GRANT USAGE ON SEQUENCE turnkeep.versions TO app;
+		GRANT SELECT ON turnkeep.format TO app;
+		GRANT SELECT, INSERT, UPDATE, DELETE ON turnkeep.records TO app`)
+	s := open(t, strings.Replace(cluster.URL, "postgres@", "app@", 1), postgres.Options{})
+	commit(t, s, put("k", store.Absent, time.Unix(1, 0)))
+	commit(t, s, store.Op{Kind: store.Delete, Record: claim(t, s, 1).Records[0]})
+}
+
 func TestBadOptionsAreNamed(t *testing.T) {
 	for field, o := range map[string]postgres.Options{
 		"Schema":    {Schema: `a"; b`},
