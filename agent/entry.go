@@ -9,7 +9,9 @@ import (
 
 // An Entry is one item of a conversation's history.
 type Entry struct {
-	Message // of a call or a note, only the conversation and the author
+	// Of a call or a note, Message has only the ids and the author. Of a message
+	// that a turn sent to another contact, it names that conversation.
+	Message
 
 	Kind EntryKind `json:"kind,omitempty"`
 	Seq  int64     `json:"seq,omitzero"` // grows with each entry of the conversation

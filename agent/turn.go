@@ -33,7 +33,8 @@ type Turn struct {
 	Contact  Contact
 	Channel  ChannelKind
 	Location *time.Location // the conversation's time zone, or nil
-	Now      time.Time      // the store's time when the turn began
+	Now      time.Time      // the store's time when this attempt began
+	Due      time.Time      // when it could have begun; the rest is lateness
 
 	backend Backend
 	root    frame

@@ -7,6 +7,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	jsonv1 "github.com/go-json-experiment/json/v1"
 
 	"github.com/turnkeep/turnkeep/store"
 )
@@ -19,8 +20,14 @@ const format = 1
 // ErrCorrupt reports a record that cannot be decoded.
 var ErrCorrupt = errors.New("undecodable record")
 
-// What others wrote, such as a tool's result, is kept rather than judged.
-var lenient = json.JoinOptions(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
+// What others wrote, such as a tool's result, is kept rather than judged. Tags
+// and durations mean what they do in encoding/json, which serves the same types.
+var lenient = json.JoinOptions(
+	jsontext.AllowInvalidUTF8(true),
+	jsontext.AllowDuplicateNames(true),
+	jsonv1.OmitEmptyWithLegacySemantics(true),
+	jsonv1.FormatDurationAsNano(true),
+)
 
 func encode(v any) ([]byte, error) {
 	body, err := json.Marshal(v, lenient)

@@ -42,7 +42,8 @@ type DB struct {
 	busy    map[store.Key]*group
 	lanes   int
 
-	failed atomic.Pointer[time.Time] // when the store last did, on its Clock
+	failures atomic.Int64
+	failed   atomic.Pointer[time.Time] // when the store last did, on its Clock
 }
 
 // An Inbox takes events into conversations within another feature's transition.
@@ -91,7 +92,11 @@ func (db *DB) FailedSince(t time.Time) bool {
 	return last != nil && !last.Before(t)
 }
 
+// Failures counts the calls to the store that have failed.
+func (db *DB) Failures() int64 { return db.failures.Load() }
+
 func (db *DB) noteFailure() {
+	db.failures.Add(1)
 	now := db.Clock().Now()
 	db.failed.Store(&now)
 }

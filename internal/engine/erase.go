@@ -71,7 +71,7 @@ func (db *DB) Purge(ctx context.Context, marker store.Key, prefixes ...store.Key
 		found = false
 		for _, prefix := range prefixes {
 			err := db.Each(ctx, Under(prefix, 0), func(records []store.Record) (bool, error) {
-				some, err := db.deleteAll(ctx, marker, records)
+				some, err := db.DeleteAll(ctx, marker, records)
 				found = found || some
 				return some, err
 			})
@@ -83,9 +83,9 @@ func (db *DB) Purge(ctx context.Context, marker store.Key, prefixes ...store.Key
 	return nil
 }
 
-// deleteAll deletes those of the records that have not changed since they were
-// read, and reports whether there were any to try.
-func (db *DB) deleteAll(ctx context.Context, marker store.Key, records []store.Record) (bool, error) {
+// DeleteAll deletes those of the records that have not changed since they were
+// read, and reports whether there were any to try. marker is as for [DB.Purge].
+func (db *DB) DeleteAll(ctx context.Context, marker store.Key, records []store.Record) (bool, error) {
 	if marker != "" {
 		got, _, err := db.Get(ctx, []store.Key{marker})
 		if err != nil {

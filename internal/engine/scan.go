@@ -39,9 +39,9 @@ func (db *DB) List(ctx context.Context, prefix store.Key, page agent.Page, order
 	if r.Reverse = bool(order); len(last) > 0 {
 		r = after(r, prefix+store.Key(last))
 	}
-	records, err := db.Scan(ctx, r)
+	records, err := db.scan(ctx, r)
 	if err != nil {
-		return nil, "", Unavailable(err)
+		return nil, "", err
 	}
 	if len(records) > limit {
 		records = records[:limit]
@@ -79,9 +79,9 @@ func DecodeAll[T any](ctx context.Context, db *DB, records []store.Record) []T {
 func (db *DB) Each(ctx context.Context, r store.Range, f func([]store.Record) (more bool, err error)) error {
 	r.Limit = cmp.Or(r.Limit, scanBatch)
 	for {
-		records, err := db.Scan(ctx, r)
+		records, err := db.scan(ctx, r)
 		if err != nil {
-			return Unavailable(err)
+			return err
 		}
 		if len(records) == 0 {
 			return nil
@@ -92,6 +92,18 @@ func (db *DB) Each(ctx context.Context, r store.Range, f func([]store.Record) (m
 			return err
 		}
 	}
+}
+
+func (db *DB) scan(ctx context.Context, r store.Range) ([]store.Record, error) {
+	records, err := db.Scan(ctx, r)
+	switch {
+	case err == nil:
+		return records, nil
+	case ctx.Err() != nil:
+		return nil, context.Cause(ctx)
+	}
+	db.noteFailure()
+	return nil, Unavailable(err)
 }
 
 // after returns what is left of r once key has been read.

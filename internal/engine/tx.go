@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"time"
@@ -57,8 +58,26 @@ func (tx *Tx) Get(key store.Key, v any) bool { return tx.decode(tx.touch(key, tr
 // may be missed.
 func (tx *Tx) Peek(key store.Key, v any) bool { return tx.decode(tx.touch(key, false), v) }
 
+// Raw is Peek without decoding, which the caller can then do outside the loop.
+// An absent record has no value.
+func (tx *Tx) Raw(key store.Key) store.Record { return tx.touch(key, false).Record }
+
 // Put stores v at key. The record keeps its due time and lease.
-func (tx *Tx) Put(key store.Key, v any) {
+func (tx *Tx) Put(key store.Key, v any) { tx.put(key, tx.encode(key, v)) }
+
+// Save is Put, unless the record holds v already.
+func (tx *Tx) Save(key store.Key, v any) {
+	if value := tx.encode(key, v); !bytes.Equal(value, tx.touch(key, true).Value) {
+		tx.put(key, value)
+	}
+}
+
+func (tx *Tx) put(key store.Key, value []byte) {
+	r := tx.write(key)
+	r.Value, r.exists = value, true
+}
+
+func (tx *Tx) encode(key store.Key, v any) []byte {
 	value, err := encode(v)
 	if err != nil {
 		tx.Fail(fmt.Errorf("%w: %w", agent.ErrInvalid, err))
@@ -66,8 +85,7 @@ func (tx *Tx) Put(key store.Key, v any) {
 		tx.Fail(fmt.Errorf("%w: a record has %d bytes and its key %d, want at most %d and %d",
 			agent.ErrTooLarge, len(value), len(key), store.MaxValueBytes, store.MaxKeyBytes))
 	}
-	r := tx.write(key)
-	r.Value, r.exists = value, true
+	return value
 }
 
 // Create is Put for a key that is surely new, which spares reading it.
@@ -96,7 +114,8 @@ func (tx *Tx) Schedule(key store.Key, queue string, at time.Time) {
 	if !at.IsZero() {
 		due = store.Due{Queue: queue, Tenant: tx.Tenant, At: InstantOf(at).Time()}
 	}
-	if r := tx.touch(key, true); r.exists && r.Lease == 0 {
+	r := tx.touch(key, true)
+	if r.exists && r.Lease == 0 && (r.Due.Queue != due.Queue || !r.Due.At.Equal(due.At)) {
 		tx.write(key).Due = due
 	}
 }

@@ -74,7 +74,7 @@ func (db *DB) Read(ctx context.Context, tenant string, keys ...store.Key) ([]sto
 	return Update(ctx, db, On{Tenant: tenant, Also: keys}, func(tx *Tx) ([]store.Record, error) {
 		records := make([]store.Record, len(keys))
 		for i, key := range keys {
-			records[i] = tx.touch(key, false).Record
+			records[i] = tx.Raw(key)
 		}
 		return records, nil
 	})
