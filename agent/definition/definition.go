@@ -55,12 +55,11 @@ func (d *Definition) TimeLimit() time.Duration {
 
 // A Model selects a language model.
 type Model struct {
-	Provider    string   `json:"provider,omitempty"` // one that the host offers
-	Name        string   `json:"name,omitempty"`
-	BaseURL     string   `json:"baseUrl,omitempty"`
-	Credential  string   `json:"credential,omitempty"` // a name in the host's vault
-	Temperature *float64 `json:"temperature,omitempty"`
-	MaxTokens   int      `json:"maxTokens,omitzero"` // of one answer
+	Provider   string `json:"provider,omitempty"` // one that the host offers
+	Name       string `json:"name,omitempty"`
+	BaseURL    string `json:"baseUrl,omitempty"`
+	Credential string `json:"credential,omitempty"` // a name in the host's vault
+	MaxTokens  int    `json:"maxTokens,omitzero"`   // of one answer
 }
 
 // A Tool is something that the model can ask for.
