@@ -276,10 +276,18 @@ func TestHintsBypassAPooler(t *testing.T) {
 	url, err := cluster.PgBouncer()
 	pgtest.Require(t, err)
 	writer := open(t, url, postgres.Options{})
-	deaf := listen(t, writer)
+	listen(t, writer)
 	awaitHint(t, writer, listen(t, open(t, url, postgres.Options{ListenURL: cluster.URL})), "one")
-	if len(deaf) > 0 {
-		t.Error("a store listened through the pooler")
+
+	conn, err := pgx.Connect(t.Context(), url)
+	must(t, err)
+	defer conn.Close(t.Context())
+	for range 6 { // twice round the pooler's sessions
+		var channels int
+		must(t, conn.QueryRow(t.Context(), "SELECT count(*) FROM pg_listening_channels()", pgx.QueryExecModeExec).Scan(&channels))
+		if channels > 0 {
+			t.Fatal("a store left one of the pooler's sessions listening")
+		}
 	}
 }
 
