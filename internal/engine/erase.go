@@ -101,8 +101,11 @@ func (db *DB) DeleteAll(ctx context.Context, marker store.Key, records []store.R
 			txs = append(txs, store.Tx{{Kind: store.Delete, Record: store.Record{Key: r.Key, Version: r.Version}}})
 		}
 	}
+	if len(txs) == 0 {
+		return false, nil
+	}
 	if _, err := db.Commit(ctx, txs); err != nil {
 		return false, Unavailable(err)
 	}
-	return len(txs) > 0, nil
+	return true, nil
 }

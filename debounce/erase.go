@@ -1,0 +1,70 @@
+package debounce
+
+import (
+	"context"
+
+	"github.com/turnkeep/turnkeep/agent"
+	"github.com/turnkeep/turnkeep/internal/engine"
+	"github.com/turnkeep/turnkeep/store"
+)
+
+// Erase fences a conversation's turn and removes every record of it. Until it
+// is done, the conversation refuses messages with [agent.ErrConflict]; after
+// that they start a new one. If it is interrupted, a worker finishes it.
+func (d *Debouncer) Erase(ctx context.Context, ref agent.Ref) error {
+	if err := engine.CheckRef(ref); err != nil {
+		return err
+	}
+	k := headKey(ref)
+	err := d.db.Do(ctx, engine.On{Tenant: ref.Tenant, Keys: []store.Key{k}}, func(tx *engine.Tx) error {
+		// The head is not decoded, so that a damaged one can be erased too.
+		tx.Delete(k) // with its lease
+		tx.Put(k, head{Erasing: true})
+		tx.Schedule(k, turnQueue, tx.Now.Add(engine.ErasureHandover))
+		for _, f := range filters {
+			tx.Delete(flagKey(ref, f))
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	if a, ok := d.running.Load(ref); ok {
+		a.(*attempt).cancel(agent.ErrFenced)
+	}
+	return d.finishErasure(ctx, ref)
+}
+
+func (d *Debouncer) finishErasure(ctx context.Context, ref agent.Ref) error {
+	for _, erase := range d.db.Erasers {
+		if err := erase(ctx, ref); err != nil {
+			return err
+		}
+	}
+	var prefixes []store.Key
+	for _, kind := range []string{kindNotice, kindLog, kindID, kindFate, kindFailed, kindUnknown} {
+		prefixes = append(prefixes, prefix(ref, kind))
+	}
+	k := headKey(ref)
+	if err := d.db.Purge(ctx, k, prefixes...); err != nil {
+		return err
+	}
+	return d.db.Do(ctx, engine.On{Tenant: ref.Tenant, Keys: []store.Key{k}}, func(tx *engine.Tx) error {
+		if h := (head{}); tx.Get(k, &h) && h.Erasing {
+			tx.Delete(k)
+		}
+		return nil
+	})
+}
+
+// EraseTenant is [Debouncer.Erase] for everything that the store holds about a
+// tenant, of every feature.
+func (d *Debouncer) EraseTenant(ctx context.Context, tenant string) error {
+	err := d.db.EraseTenant(ctx, tenant)
+	for ref, a := range d.running.Range {
+		if err == nil && ref.(agent.Ref).Tenant == tenant {
+			a.(*attempt).cancel(agent.ErrFenced)
+		}
+	}
+	return err
+}

@@ -1,0 +1,85 @@
+package debounce
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/turnkeep/turnkeep/agent"
+	"github.com/turnkeep/turnkeep/internal/engine"
+	"github.com/turnkeep/turnkeep/store"
+)
+
+// inputKeys returns the keys of the batches' messages, and of what lies between them.
+func inputKeys(ref agent.Ref, batches []batch) (keys []store.Key) {
+	for _, b := range batches {
+		for seq := b.First; seq <= b.Last; seq++ {
+			keys = append(keys, logKey(ref, seq))
+		}
+	}
+	return keys
+}
+
+// turn loads what the agent is given.
+func (a *attempt) turn(ctx context.Context, route *Route, fetched map[store.Key]store.Record) (*agent.Turn, error) {
+	cur := a.head.current()
+	t := &agent.Turn{
+		Ref: a.ref, ID: a.id, Attempt: cur.Failures + 1, Now: a.now, Due: cur.Due.Time(),
+		AgentID: cur.AgentID, Release: cur.Release,
+		Contact: route.Contact, Channel: route.Channel.Kind, Location: route.Location,
+	}
+	keys := inputKeys(a.ref, cur.Batches)
+	if len(cur.Batches) > 1 {
+		slices.Sort(keys)
+		keys = slices.Compact(keys)
+	}
+	records := make([]store.Record, 0, len(keys))
+	keys = slices.DeleteFunc(keys, func(k store.Key) bool {
+		r, ok := fetched[k]
+		if ok {
+			records = append(records, r)
+		}
+		return ok
+	})
+	if len(keys) > 0 { // it came after the claim
+		late, err := a.d.db.Read(ctx, a.ref.Tenant, keys...)
+		if err != nil {
+			return nil, err
+		}
+		records = append(records, late...)
+		slices.SortFunc(records, func(a, b store.Record) int { return cmp.Compare(a.Key, b.Key) })
+	}
+	t.Fragments = make([]agent.Entry, 0, len(records))
+	for _, e := range a.d.decodeLog(ctx, a.ref, records) {
+		if contains(cur.Batches, &e) {
+			t.Fragments = append(t.Fragments, e.Entry)
+		}
+	}
+	if len(t.Fragments) == 0 {
+		return nil, errors.New("none of the turn's input can be read")
+	}
+	if cur.FirstEffect == 0 {
+		return t, nil
+	}
+	// An effect that is missed would be repeated, so here no record is skipped.
+	journal := store.Range{Start: logKey(a.ref, cur.FirstEffect), End: logKey(a.ref, cur.LastEffect+1)}
+	return t, a.d.db.Each(ctx, journal, func(records []store.Record) (bool, error) {
+		entries := a.d.decodeLog(ctx, a.ref, records)
+		for _, e := range entries {
+			if e.Turn == a.id {
+				t.Earlier = append(t.Earlier, e.Entry)
+			}
+		}
+		if len(entries) < len(records) {
+			return false, fmt.Errorf("the turn's journal has an %w", engine.ErrCorrupt)
+		}
+		return true, nil
+	})
+}
+
+// contains reports whether e is live input of one of the batches.
+func contains(batches []batch, e *logEntry) bool {
+	return slices.ContainsFunc(batches, func(b batch) bool { return b.ID == e.Batch && e.Seq >= b.First })
+}
