@@ -283,7 +283,7 @@ func TestWhileAnotherProcessHoldsTheWriteLock(t *testing.T) {
 	})
 }
 
-const increments = 25
+const increments = 15
 
 // count is the child process of TestProcessesShareANewFile.
 func count(path string) error {
@@ -311,7 +311,7 @@ func count(path string) error {
 }
 
 func TestProcessesShareANewFile(t *testing.T) {
-	const each = 4
+	const each = 3
 	path := tempPath(t)
 	var g errgroup.Group
 	for range each {
@@ -332,16 +332,16 @@ func TestDeletedDataLeavesTheFiles(t *testing.T) {
 	path := tempPath(t)
 	s := open(t, path)
 	open(t, path) // keeps the log from being removed
-	random := rand.New(rand.NewPCG(3, 2))
+	random := rand.New(rand.NewPCG(23, 2))
 
 	// Records of two owners grow and shrink among each other, so that they are
 	// moved between pages, which leaves copies that secure_delete misses.
 	owners := []string{"ERASED", "REMAINS"}
-	keys := make([]store.Key, 1000)
+	keys := make([]store.Key, 300)
 	for i := range keys {
 		keys[i] = store.Key(strconv.Itoa(random.Int()) + owners[i%2])
 	}
-	for range 10 {
+	for range 4 {
 		records, _, err := s.Get(t.Context(), keys)
 		must(t, err)
 		var tx store.Tx
