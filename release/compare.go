@@ -1,0 +1,225 @@
+package release
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+
+	"github.com/turnkeep/turnkeep/agent"
+	"github.com/turnkeep/turnkeep/agent/definition"
+	"github.com/turnkeep/turnkeep/internal/canon"
+	"github.com/turnkeep/turnkeep/internal/engine"
+)
+
+// Status relates an agent's draft to what contacts get.
+type Status struct {
+	LiveReleaseID string `json:"liveReleaseId"` // empty until a release is activated
+	Serving       string `json:"serving"`       // the next turn's [agent.Turn.Release]
+	Releases      int64  `json:"releases"`      // how many there are
+
+	DraftVersion int64  `json:"draftVersion"`
+	ContentHash  string `json:"contentHash"` // of the draft
+
+	DraftDiffers  bool `json:"draftDiffers"`  // from what serves, in any way
+	HeadersDiffer bool `json:"headersDiffer"` // a header value was changed, added or removed
+}
+
+// Status returns an agent's status.
+func (m *Manager) Status(ctx context.Context, tenant, agentID string) (Status, error) {
+	d, sides, err := m.pair(ctx, tenant, agentID, func(tx *engine.Tx, d draft) (sides [2]version, err error) {
+		sides = [2]version{d.version, d.version}
+		if d.Serving != d.Draft {
+			sides[0], err = d.load(tx, d.Serving)
+		}
+		return sides, err
+	})
+	if err != nil {
+		return Status{}, err
+	}
+	return Status{
+		LiveReleaseID: d.Live, Serving: d.Serving, Releases: d.Releases, DraftVersion: d.Saves, ContentHash: d.hash,
+		DraftDiffers:  !reflect.DeepEqual(sides[0].fields, sides[1].fields),
+		HeadersDiffer: !slices.Equal(sides[0].headers, sides[1].headers),
+	}, nil
+}
+
+// TheDraft stands for the draft in [Manager.Compare].
+const TheDraft = "draft"
+
+// A Change is one field in which two versions differ.
+type Change struct {
+	// Path is like tools["book"].steps[0].input.url. Things with unique names go
+	// by them, and a change of their order alone is a change to the list of names.
+	// The settings of an app tool are under appToolSettings and its id.
+	Path string `json:"path"`
+
+	From json.RawMessage `json:"from,omitempty"` // nil if the field was added
+	To   json.RawMessage `json:"to,omitempty"`   // nil if it was removed
+}
+
+// Compare returns the changes that lead from one version to another. Each is a
+// release's id or [TheDraft]. A changed header value shows as two masks.
+func (m *Manager) Compare(ctx context.Context, tenant, agentID, from, to string) ([]Change, error) {
+	_, sides, err := m.pair(ctx, tenant, agentID, func(tx *engine.Tx, d draft) (sides [2]version, err error) {
+		for i, id := range []string{from, to} {
+			if sides[i] = d.version; id != TheDraft && err == nil {
+				sides[i], err = d.release(tx, id)
+			}
+		}
+		return sides, err
+	})
+	if err != nil {
+		return nil, err
+	}
+	changes := diff{}
+	changes.value("", sides[0].fields, sides[1].fields)
+	return changes, nil
+}
+
+// A side is a version laid out for comparing, with no header value in it.
+type side struct {
+	fields  any
+	headers []string // sorted
+}
+
+// pair reads the two versions that pick chooses, at one instant.
+func (m *Manager) pair(ctx context.Context, tenant, agentID string, pick func(*engine.Tx, draft) ([2]version, error)) (_ draft, sides [2]side, _ error) {
+	if _, err := agent.Authorize(ctx, ScopeRead); err != nil {
+		return draft{}, sides, err
+	}
+	type picked struct {
+		draft
+		versions [2]version
+	}
+	p, err := update(ctx, m, engine.On{Tenant: tenant}, agentID, func(tx *engine.Tx, h *head) (p picked, err error) {
+		if p.draft, err = m.draft(tx, h); err == nil {
+			p.versions, err = pick(tx, p.draft)
+		}
+		return p, err
+	})
+	for i := 0; i < len(sides) && err == nil; i++ {
+		sides[i], err = p.side(p.versions[i])
+	}
+	return p.draft, sides, err
+}
+
+func (h *head) side(v version) (side, error) {
+	var s side
+	def, err := v.hide(labels{}, func(u definition.HeaderUse) string {
+		mask := h.valueMask(u)
+		s.headers = append(s.headers, u.Owner+mask)
+		return mask
+	})
+	if err != nil {
+		return s, err
+	}
+	slices.Sort(s.headers)
+	all := struct {
+		*definition.Definition
+		Settings map[string]json.RawMessage `json:"appToolSettings"`
+	}{def, map[string]json.RawMessage{}}
+	for _, tool := range v.AppTools {
+		all.Settings[tool.ID] = tool.Settings
+	}
+	raw, err := marshal(all)
+	if err == nil {
+		raw, err = canon.JSON(raw)
+	}
+	if err != nil {
+		return s, err
+	}
+	dec := json.NewDecoder(bytes.NewReader(raw))
+	dec.UseNumber()
+	err = dec.Decode(&s.fields)
+	return s, err
+}
+
+// A diff collects the changes between two decoded JSON values.
+type diff []Change
+
+// absent stands in for a field that one side lacks, since nil is null.
+type absent struct{}
+
+func (d *diff) value(path string, from, to any) {
+	fromObject, wasObject := from.(map[string]any)
+	toObject, isObject := to.(map[string]any)
+	fromList, wasList := from.([]any)
+	toList, isList := to.([]any)
+	switch {
+	case wasObject && isObject:
+		d.members(fromObject, toObject, func(name string) string {
+			if path == "" {
+				return name
+			}
+			return path + "." + name
+		})
+	case wasList && isList:
+		d.list(path, fromList, toList)
+	case !reflect.DeepEqual(from, to):
+		*d = append(*d, Change{path, show(from), show(to)})
+	}
+}
+
+func (d *diff) members(from, to map[string]any, path func(name string) string) {
+	names := slices.AppendSeq(slices.Collect(maps.Keys(from)), maps.Keys(to))
+	slices.Sort(names)
+	member := func(object map[string]any, name string) any {
+		if v, ok := object[name]; ok {
+			return v
+		}
+		return absent{}
+	}
+	for _, name := range slices.Compact(names) {
+		d.value(path(name), member(from, name), member(to, name))
+	}
+}
+
+func (d *diff) list(path string, from, to []any) {
+	fromNames, fromItems := byName(from)
+	toNames, toItems := byName(to)
+	if fromItems != nil && toItems != nil {
+		kept := func(names []string, other map[string]any) []string {
+			return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return other[name] == nil })
+		}
+		if !slices.Equal(kept(fromNames, toItems), kept(toNames, fromItems)) {
+			*d = append(*d, Change{path, show(fromNames), show(toNames)})
+		}
+		d.members(fromItems, toItems, func(name string) string { return fmt.Sprintf("%s[%q]", path, name) })
+		return
+	}
+	item := func(list []any, i int) any {
+		if i < len(list) {
+			return list[i]
+		}
+		return absent{}
+	}
+	for i := range max(len(from), len(to)) {
+		d.value(fmt.Sprintf("%s[%d]", path, i), item(from, i), item(to, i))
+	}
+}
+
+// byName indexes a list of objects with unique names. For any other it returns nil.
+func byName(list []any) (names []string, items map[string]any) {
+	items = map[string]any{}
+	for _, item := range list {
+		object, _ := item.(map[string]any)
+		name, ok := object["name"].(string)
+		if !ok || items[name] != nil {
+			return nil, nil
+		}
+		names, items[name] = append(names, name), item
+	}
+	return names, items
+}
+
+func show(v any) json.RawMessage {
+	if _, ok := v.(absent); ok {
+		return nil
+	}
+	raw, _ := marshal(v) // it was decoded from JSON
+	return raw
+}

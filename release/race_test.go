@@ -1,0 +1,190 @@
+package release_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/turnkeep/turnkeep/agent"
+	"github.com/turnkeep/turnkeep/internal/stores"
+	"github.com/turnkeep/turnkeep/release"
+	"github.com/turnkeep/turnkeep/store"
+)
+
+// Each replica saves, has every other draft pass, publishes what it saved and
+// rolls back, while the others do the same to the same agent.
+func TestRacingReplicasPublishOnlyWhatWasReviewedAndTested(t *testing.T) {
+	stores.Each(t, func(t *testing.T, open stores.Open) {
+		const replicas, wanted = 4, 5 // releases of each
+		first := hostOn(t, open(nil), nil)
+		first.ship(saying("first"))
+		var (
+			wg                 sync.WaitGroup
+			reviewed           sync.Map // from a release's id to the text that its publisher saved
+			saves, activations atomic.Int64
+		)
+		lost := func(err error) bool {
+			if err != nil && !errors.Is(err, agent.ErrConflict) {
+				t.Error(err)
+			}
+			return err != nil
+		}
+		for r := range replicas {
+			h := first.replica()
+			wg.Go(func() {
+				for i, won := 0, 0; won < wanted && !t.Failed(); i++ {
+					// Texts recur, so that a hash can come back and a pass precede its save.
+					text, passes := fmt.Sprintf("replica %d draft %d", r%2, i%2), i%2 == 0
+					d := h.save(saying(text, someTests))
+					saves.Add(1)
+					if passes {
+						h.grade(d, "run of "+text)
+					}
+					req := request(d)
+					req.Activate = new(won%2 == 0)
+					rel, err := h.Publish(h.ctx, tenant, req)
+					if lost(err) {
+						continue
+					}
+					won++
+					if reviewed.Store(rel.ID, text); !passes {
+						t.Errorf("%q was published untested", text)
+					}
+					if !lost(h.setLive(rel)) {
+						activations.Add(1)
+					}
+				}
+			})
+		}
+		wg.Wait()
+
+		list, _, err := first.List(first.ctx, tenant, desk, agent.Page{})
+		check(err)
+		slices.Reverse(list)
+		equal(t, len(list), 1+replicas*wanted)
+		for i, rel := range list[1:] {
+			text, _ := reviewed.Load(rel.ID)
+			equal(t, rel.Number, int64(i+2))
+			equal[any](t, must(first.answer(rel.ID, "hello")), text)
+			equal(t, rel.TestRunID, fmt.Sprint("run of ", text))
+		}
+
+		events := wholeAudit(first)
+		equal(t, int64(len(events)), 1+saves.Load()+int64(len(list))+activations.Load())
+		live := ""
+		for i, e := range events {
+			equal(t, e.Seq, int64(i+1))
+			if e.Activated {
+				equal(t, e.PreviousReleaseID, live)
+				live = e.ReleaseID
+			}
+		}
+		equal(t, first.status().Serving, live)
+	})
+}
+
+// wholeAudit returns the audit trail, oldest first.
+func wholeAudit(h *host) (events []release.Event) {
+	for page := (agent.Page{}); ; {
+		some, next, err := h.Audit(h.ctx, tenant, desk, page)
+		check(err)
+		if events, page.Cursor = append(events, some...), next; next == "" {
+			slices.Reverse(events)
+			return events
+		}
+	}
+}
+
+func TestOneOfRacingActivationsWins(t *testing.T) {
+	stores.Each(t, func(t *testing.T, open stores.Open) {
+		h := hostOn(t, open(nil), nil)
+		var old []release.Release
+		for i := range 4 {
+			old = append(old, h.ship(saying(fmt.Sprint(i))))
+		}
+		live := h.ship(saying("live"))
+		errs := make([]error, len(old))
+		var wg sync.WaitGroup
+		for i, rel := range old {
+			replica := h.replica()
+			wg.Go(func() {
+				errs[i] = replica.SetLive(h.ctx, tenant, release.SetLiveRequest{AgentID: desk, ReleaseID: rel.ID, ExpectedLiveReleaseID: live.ID})
+			})
+		}
+		wg.Wait()
+		winner := slices.Index(errs, nil)
+		h.wantAnswer(fmt.Sprint(winner))
+		for _, err := range slices.Delete(errs, winner, winner+1) {
+			wantError(t, err, agent.ErrConflict)
+		}
+	})
+}
+
+// hooked is a store that lets a test step in around the next commit.
+type hooked struct {
+	store.Store
+	before atomic.Pointer[func()]
+	lose   atomic.Bool // the answer
+}
+
+func (s *hooked) Commit(ctx context.Context, txs []store.Tx) ([]bool, error) {
+	if f := s.before.Swap(nil); f != nil {
+		(*f)()
+	}
+	committed, err := s.Store.Commit(ctx, txs)
+	if s.lose.Swap(false) {
+		return nil, errors.New("connection reset")
+	}
+	return committed, err
+}
+
+func TestPublishingGuardsDraftToolsAndVerdictInItsCommit(t *testing.T) {
+	stores.Each(t, func(t *testing.T, open stores.Open) {
+		s := &hooked{Store: open(nil)}
+		h := hostOn(t, s, nil)
+		other := h.replica()
+		for _, change := range []func(release.Draft){
+			func(release.Draft) { other.save(saying("two", someTests)) },
+			func(release.Draft) { other.putTool("sheet", `{"v": 2}`) },
+			func(d release.Draft) { other.grade(d, "") },
+		} {
+			h.putTool("sheet", `{"v": 1}`)
+			d := h.save(saying("one", someTests, `"appTools": ["sheet"]`))
+			h.grade(d, "run-1")
+			s.before.Store(new(func() { change(d) }))
+			wantError(t, failure(h.tryPublish(d)), agent.ErrConflict)
+		}
+		equal(t, h.status().Releases, 0)
+	})
+}
+
+func TestAToolDeletedAtTheLastMomentIsNeverListed(t *testing.T) {
+	s := &hooked{Store: stores.Memory(t, nil)}
+	h := hostOn(t, s, nil)
+	listing := saying("one", `"appTools": ["sheet"]`)
+	h.putTool("sheet", `{}`)
+	old := h.ship(listing)
+	h.ship(saying("two"))
+	for _, try := range []func() error{func() error { return h.setLive(old) }, func() error { return failure(h.trySave(listing)) }} {
+		h.putTool("sheet", `{}`)
+		s.before.Store(new(func() { check(h.replica().deleteTool("sheet")) }))
+		wantError(t, try(), agent.ErrInvalid, "sheet")
+	}
+}
+
+func TestALostAnswerDoublesNothing(t *testing.T) {
+	s := &hooked{Store: stores.Memory(t, nil)}
+	h := hostOn(t, s, nil)
+	first := h.ship(saying("one"))
+	s.lose.Store(true)
+	d := h.save(saying("two"))
+	s.lose.Store(true)
+	equal(t, must(h.tryPublish(d)).Number, 2)
+	s.lose.Store(true)
+	check(h.setLive(first))
+	equal(t, len(wholeAudit(h)), 5)
+}
