@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -66,7 +67,8 @@ func CompileObject(raw json.RawMessage) (*Schema, error) {
 	if err != nil {
 		return nil, err
 	}
-	if types := s.root.Types; s.root.Bool != nil || types != nil && !slices.Contains(types.ToStrings(), "object") {
+	boolean := s.root.Bool != nil && bytes.ContainsAny(raw, "tf") // {} compiles to true as well
+	if types := s.root.Types; boolean || types != nil && !slices.Contains(types.ToStrings(), "object") {
 		return nil, fmt.Errorf(`%w: the schema must have "type": "object"`, agent.ErrInvalid)
 	}
 	return s, nil

@@ -87,10 +87,19 @@ func TestBadParametersAreRefused(t *testing.T) {
 		`{"$ref":"file://` + filepath.ToSlash(file) + `"}`: "not followed",
 		`{"properties":{"a":{"type":"text"}}}`:             "/properties/a/type",
 		`{"properties":{"a-b":{}}}`:                        `parameter name "a-b"`,
+		`true`:                                             "object",
 		`{"type":"string"}`:                                "object",
 	} {
 		if _, err := schema.CompileParameters(json.RawMessage(raw)); !errors.Is(err, agent.ErrInvalid) || !strings.Contains(err.Error(), want) {
 			t.Errorf("CompileParameters(%s): %v, want an error with %q", raw, err, want)
+		}
+	}
+}
+
+func TestAToolNeedsNoParameters(t *testing.T) {
+	for _, raw := range []string{``, `{}`, `{"type":"object"}`} {
+		if _, err := schema.CompileParameters(json.RawMessage(raw)); err != nil {
+			t.Errorf("%q: %v", raw, err)
 		}
 	}
 }
