@@ -61,7 +61,7 @@ func (m *Monitors) ModelTools() []agent.Action {
 			"Have one of your read-only tools run every few minutes, and be woken once its answer meets a condition.", watchToolSchema))
 	}
 	return append(tools,
-		define("list_watches", "List the monitors that are armed in this conversation.", agent.LocalRead, object(nil), m.listOwn),
+		define("list_watches", "List the monitors that are armed in this conversation.", agent.Read, object(nil), m.listOwn),
 		define("cancel_watch", "Cancel a monitor of this conversation.", agent.Write, cancelSchema,
 			func(ctx context.Context, in cancelRequest) (cancelResult, error) {
 				ref, err := own(ctx)
@@ -134,9 +134,10 @@ func (m *Monitors) listOwn(ctx context.Context, _ struct{}) ([]summary, error) {
 		return nil, err
 	}
 	list := []summary{}
-	err = m.each(ctx, ref.Tenant, Filter{Conversation: ref.Conversation, State: Armed}, func(w Monitor) bool {
-		list = append(list, summary{w.ID, w.Type, w.Note, w.FireAt, w.ArmedAt, w.ExpiresAt})
-		return true
+	err = m.each(ctx, ref, func(w Monitor) {
+		if w.State == Armed {
+			list = append(list, summary{w.ID, w.Type, w.Note, w.FireAt, w.ArmedAt, w.ExpiresAt})
+		}
 	})
 	slices.SortStableFunc(list, func(a, b summary) int { return a.ArmedAt.Compare(b.ArmedAt) })
 	return list, err

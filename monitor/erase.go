@@ -120,7 +120,8 @@ func (m *Monitors) tidy(ctx context.Context, j *engine.Job) error {
 		tx.Get(j.Key, &u)
 		switch counted := len(u.Wakes) > 0 && u.Wakes[len(u.Wakes)-1].Add(day) > now; {
 		case kept || u.Slots.Armed > 0 || u.Last != claimed.Last:
-			tx.Schedule(j.Key, tidyQueue, next.Time())
+			// A busy conversation is tidied in batches, not once for each monitor.
+			tx.Schedule(j.Key, tidyQueue, max(next, now.Add(m.config.Retention/8)).Time())
 		case counted:
 			tx.Schedule(j.Key, tidyQueue, min(next, u.Wakes[len(u.Wakes)-1].Add(day)).Time())
 		default:

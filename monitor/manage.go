@@ -45,15 +45,25 @@ type Filter struct {
 // order is stable, and keeps each conversation's monitors together. A filtered
 // page may be short without being the last.
 func (m *Monitors) List(ctx context.Context, tenant string, f Filter, page agent.Page) (_ []Monitor, next string, _ error) {
-	if err := engine.CheckTenant(tenant); err != nil {
-		return nil, "", err
-	}
 	if states := []State{Armed, Fired, Expired, Cancelled, Errored}; f.State != "" && !slices.Contains(states, f.State) {
 		return nil, "", invalid("monitorState is %.40q, want one of %q", f.State, states)
 	}
-	prefix := engine.Key(tenant, kindMonitor)
-	if f.Conversation != "" {
-		prefix = monitorsOf(agent.Ref{Tenant: tenant, Conversation: f.Conversation})
+	return m.list(ctx, agent.Ref{Tenant: tenant, Conversation: f.Conversation}, page, func(w Monitor) bool {
+		return f.State == "" || f.State == w.State
+	})
+}
+
+const defaultPage, maxPage = 50, 500
+
+// list returns a page of the monitors that keep selects, from a conversation
+// or, if that is empty, from the whole tenant.
+func (m *Monitors) list(ctx context.Context, in agent.Ref, page agent.Page, keep func(Monitor) bool) (_ []Monitor, next string, _ error) {
+	if err := engine.CheckTenant(in.Tenant); err != nil {
+		return nil, "", err
+	}
+	prefix := engine.Key(in.Tenant, kindMonitor)
+	if in.Conversation != "" {
+		prefix = monitorsOf(in)
 	}
 	monitors, want := []Monitor{}, cmp.Or(page.Limit, defaultPage)
 	for {
@@ -63,8 +73,8 @@ func (m *Monitors) List(ctx context.Context, tenant string, f Filter, page agent
 			return nil, "", err
 		}
 		for i := range records {
-			if r := &records[i]; f.selects(r) {
-				monitors = append(monitors, r.monitor())
+			if w := records[i].monitor(); (in.Conversation == "" || in.Conversation == w.Conversation) && keep(w) {
+				monitors = append(monitors, w)
 			}
 		}
 		// Half a page is enough: filling the last places would take a round trip each.
@@ -75,25 +85,13 @@ func (m *Monitors) List(ctx context.Context, tenant string, f Filter, page agent
 	}
 }
 
-const defaultPage = 50
-
-func (f Filter) selects(r *record) bool {
-	return (f.Conversation == "" || f.Conversation == r.Conversation) && (f.State == "" || f.State == r.State)
-}
-
-// each calls f with every monitor that the filter selects, until f returns false.
-func (m *Monitors) each(ctx context.Context, tenant string, filter Filter, f func(Monitor) bool) error {
-	for page := (agent.Page{Limit: 500}); ; {
-		monitors, next, err := m.List(ctx, tenant, filter, page)
-		for _, monitor := range monitors {
-			if !f(monitor) {
-				return nil
-			}
-		}
-		if page.Cursor = next; next == "" {
-			return err
-		}
-	}
+// each calls f with all the monitors that list would go through.
+func (m *Monitors) each(ctx context.Context, in agent.Ref, f func(Monitor)) error {
+	_, _, err := m.list(ctx, in, agent.Page{Limit: maxPage}, func(w Monitor) bool {
+		f(w)
+		return false
+	})
+	return err
 }
 
 // Cancel ends an armed monitor without a wake and frees its slot. Cancelling

@@ -114,6 +114,14 @@ func New(s store.Store, c Config) (*Monitors, error) {
 	m := &Monitors{db: engine.Open(s, c.Logger), config: c}
 	m.config.Logger = cmp.Or(c.Logger, m.db.Log())
 
+	m.db.Serve(engine.Queue{Name: timeQueue, Concurrency: timeConcurrency, Lease: c.Lease, Handle: m.ring})
+	m.db.Serve(engine.Queue{Name: tidyQueue, Lease: c.Lease, Handle: m.tidy})
+	if c.Sink != nil {
+		m.wakes = engine.NewOutbox(m.db, wakeQueue, c.Sink)
+	}
+	if c.Notify != nil {
+		m.notices = engine.NewOutbox(m.db, noticeQueue, c.Notify)
+	}
 	var err error
 	if c.Documents != nil {
 		if m.documentEnv, err = celenv.New(celenv.Config{Variables: []string{"doc", "now"}, Functions: c.Functions}); err != nil {
@@ -129,14 +137,6 @@ func New(s store.Store, c Config) (*Monitors, error) {
 		m.db.Serve(engine.Queue{Name: toolQueue, Concurrency: c.Concurrency, Lease: c.Lease, Handle: m.poll})
 		m.db.Serve(engine.Queue{Name: agentQueue, Lease: c.Lease, Handle: m.review})
 		m.db.Followers = append(m.db.Followers, agentChanged)
-	}
-	m.db.Serve(engine.Queue{Name: timeQueue, Concurrency: timeConcurrency, Lease: c.Lease, Handle: m.ring})
-	m.db.Serve(engine.Queue{Name: tidyQueue, Lease: c.Lease, Handle: m.tidy})
-	if c.Sink != nil {
-		m.wakes = engine.NewOutbox(m.db, wakeQueue, c.Sink)
-	}
-	if c.Notify != nil {
-		m.notices = engine.NewOutbox(m.db, noticeQueue, c.Notify)
 	}
 	m.db.Erasers = append(m.db.Erasers, m.Erase)
 	return m, nil

@@ -68,7 +68,7 @@ func (m *Monitors) poll(ctx context.Context, j *engine.Job) error {
 	if err == nil {
 		v = m.judgeResult(ctx, claimed.Condition, result, now)
 	}
-	if ctx.Err() != nil || isOutage(err) {
+	if ctx.Err() != nil || isOutage(v.failure) {
 		return skip(0)
 	}
 	return settle(v)

@@ -21,7 +21,8 @@ import (
 
 // Tools returns the tools with a name in the version of an agent that is
 // serving now. An agent that does not exist has none, or fails with
-// [agent.ErrNotFound]. Any other error is an outage, which is waited out.
+// [agent.ErrNotFound] or [agent.ErrInvalid]. Any other error is an outage,
+// which is waited out.
 type Tools func(ctx context.Context, tenant, agentID, name string) ([]Tool, error)
 
 // A Tool is what a tool watch needs to know of one.
@@ -107,6 +108,8 @@ func missing(name string) error {
 func (m *Monitors) lookUp(ctx context.Context, tenant, agentID, name string) (_ Tool, fingerprint string, _ error) {
 	found, err := ask(ctx, func(ctx context.Context) ([]Tool, error) { return m.config.Tools(ctx, tenant, agentID, name) })
 	switch {
+	case errors.Is(err, agent.ErrInvalid) && !isOutage(err):
+		return Tool{}, "", err
 	case err != nil && !errors.Is(err, agent.ErrNotFound):
 		return Tool{}, "", outage("looking up the tool", err)
 	case len(found) == 0:
