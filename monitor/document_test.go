@@ -168,11 +168,11 @@ func snapshotFor(t *testing.T, doc string) (text, snapshot string) {
 	if len(w.wakes) == 0 {
 		t.Skip("not a document")
 	}
-	got := w.wakes[0].Snapshot
-	if len(got) > 8<<10 || !json.Valid(got) || strings.ContainsAny(string(got), "<>\n\r\u2028") {
+	_, got, _ := strings.Cut(w.wakes[0].Text(), "instructions): ")
+	if len(got) > 8<<10 || !json.Valid([]byte(got)) || strings.ContainsAny(got, "<>\n\r\u2028") {
 		t.Fatalf("the snapshot has %d bytes, and is not one bounded line of JSON: %.200s", len(got), got)
 	}
-	return w.wakes[0].Text(), string(got)
+	return w.wakes[0].Text(), got
 }
 
 func TestSnapshotIsBoundedAndMarkedAsData(t *testing.T) {

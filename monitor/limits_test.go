@@ -84,7 +84,9 @@ func TestEveryEndFreesItsSlots(t *testing.T) {
 		w.arm(watch)
 		ok(t, w.Erase(t.Context(), chat))
 		w.arm(watch)
-	}, func(c *monitor.Config) { c.Limits = monitor.Limits{PerConversation: 1, PerTenant: 1, ToolsPerTenant: 1} })
+	}, func(c *monitor.Config) {
+		c.Limits = monitor.Limits{PerConversation: 1, PerTenant: 1, ToolsPerTenant: 1}
+	})
 }
 
 func TestFiresAreLimitedOverARollingDay(t *testing.T) {
