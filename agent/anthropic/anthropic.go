@@ -6,7 +6,7 @@ import (
 	"errors"
 	"net/http"
 	"strings"
-	"sync/atomic"
+	"sync"
 	"time"
 
 	sdk "github.com/anthropics/anthropic-sdk-go/v2"
@@ -25,13 +25,18 @@ const (
 
 // Provider returns the provider for definitions. Its models have opts, as in [New].
 func Provider(opts ...option.RequestOption) agent.Provider {
-	return agent.Provider{BaseURL: baseURL, New: func(cfg agent.ModelConfig) (agent.Model, error) { return New(cfg, opts...) }}
+	binding := &sync.Map{} // shared, because a definition makes its model anew for each request
+	return agent.Provider{BaseURL: baseURL, New: func(cfg agent.ModelConfig) (agent.Model, error) { return newModel(cfg, opts, binding) }}
 }
 
 // New returns a model. Its base URL ends before "/v1/messages", or before
 // "/messages". Nothing is read from the environment. The SDK's options apply to
 // every request: option.WithJSONSet("thinking.type", "adaptive"), for one.
 func New(cfg agent.ModelConfig, opts ...option.RequestOption) (agent.Model, error) {
+	return Provider(opts...).New(cfg)
+}
+
+func newModel(cfg agent.ModelConfig, opts []option.RequestOption, binding *sync.Map) (agent.Model, error) {
 	cfg, _, err := provider.Prepare(cfg, baseURL)
 	if err != nil {
 		return nil, err
@@ -45,15 +50,15 @@ func New(cfg agent.ModelConfig, opts ...option.RequestOption) (agent.Model, erro
 		all = append(all, option.WithAPIKey(cfg.Key))
 	}
 	// Unlike a client, a service has no defaults from the environment.
-	return &model{cfg: cfg, messages: sdk.NewMessageService(append(all, opts...)...)}, nil
+	return &model{cfg, sdk.NewMessageService(append(all, opts...)...), binding}, nil
 }
 
 type model struct {
 	cfg      agent.ModelConfig
 	messages sdk.MessageService
 
-	// binds is set once the model has refused thinking whose context changed.
-	binds atomic.Bool
+	// binding holds the models that have refused thinking whose context changed.
+	binding *sync.Map
 }
 
 // dropStale has the API leave out thinking that it has bound to what came
@@ -70,10 +75,11 @@ func (m *model) Generate(ctx context.Context, req agent.ModelRequest) (agent.Mod
 	if err != nil {
 		return agent.ModelResponse{}, err
 	}
-	binds := m.binds.Load()
+	id := [2]string{m.cfg.BaseURL, m.cfg.Name}
+	_, binds := m.binding.Load(id)
 	message, err := m.send(ctx, params, binds)
 	if !binds && errors.Is(err, agent.ErrModelRejected) && strings.Contains(err.Error(), "bound to a different conversation") {
-		m.binds.Store(true)
+		m.binding.Store(id, true)
 		message, err = m.send(ctx, params, true)
 	}
 	if err != nil {

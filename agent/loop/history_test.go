@@ -45,7 +45,7 @@ func TestAToolHeldHalfWayDoesNotClaimThatNothingChanged(t *testing.T) {
 	})
 	flow.Composite = true
 	r.ends(r.Say(r.ctx, build(t, loop.Config{Model: script(scripted.Call("flow", "")), Tools: []agent.Action{flow}}), "go"), agent.ErrHeld)
-	r.next("user: go", "assistant: [flow{}]", "tool: The turn was interrupted while this ran...", "user: <human>Stop.</human>")
+	r.next("user: go", "assistant: [flow{}]", "tool: The turn was interrupted...", "user: <human>Stop.</human>")
 }
 
 func TestWhatWasSentIsShownOnce(t *testing.T) {

@@ -14,7 +14,7 @@ import (
 const (
 	resultFailed  = "Error: "
 	resultUnknown = "The outcome is unknown: this may or may not have taken effect. Do not repeat it. Tell the contact that the team will check."
-	resultPartial = "The turn was interrupted while this ran, and part of it may have taken effect. Check before you repeat it."
+	resultPartial = "The turn was interrupted, and some or all of this may have taken effect. Check before you repeat it."
 	resultMissing = "The turn ended before this had a result. It changed nothing."
 	resultOutput  = "Received. The contact saw only the messages that follow, if any."
 )
@@ -95,7 +95,7 @@ func (r *run) recorded(turn string, n int, s step, partial bool) (results []agen
 			result = r.outcome(e)
 		case call.Name == OutputTool:
 			result = agent.ModelMessage{Role: agent.RoleTool, Text: resultOutput}
-		case partial:
+		case partial || r.tools.byName[call.Name].action.Idempotent: // the journal forgets those when they are cut short
 			result = failure(resultPartial)
 		}
 		results = append(results, result)

@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"time"
 
@@ -139,5 +140,9 @@ func (a *Agent) Respond(ctx context.Context, t *agent.Turn) error {
 	if err != nil {
 		return err
 	}
-	return r.loop(ctx)
+	err = r.loop(ctx)
+	if e, ok := errors.AsType[*agent.ModelError](err); ok && e.RetryAfter > 0 && agent.CallFrom(ctx) == nil {
+		return &agent.NotSentError{RetryAfter: e.RetryAfter, Err: err} // so that the next attempt waits
+	}
+	return err
 }

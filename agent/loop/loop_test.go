@@ -207,6 +207,31 @@ func TestAWriteWithAnUnknownOutcomeIsNotRunAgainForTheModel(t *testing.T) {
 	}
 }
 
+func TestAnIdempotentWriteThatWasCutShortRunsAgainUnderItsID(t *testing.T) {
+	r := newRig(t)
+	var ids []string
+	put := r.tool("put", "", func(ctx context.Context) error {
+		ids = append(ids, agent.CallFrom(ctx).ID)
+		return []error{context.DeadlineExceeded, nil, agent.ErrInvalid}[len(ids)-1]
+	})
+	put.Idempotent = true
+	bot := build(t, loop.Config{Model: script(scripted.Call("put", ""), scripted.Call("put", "")), Tools: []agent.Action{put}})
+	r.ends(r.Say(r.ctx, bot, "go"), context.DeadlineExceeded)
+	r.ends(r.Retry(r.ctx, bot), nil)
+	r.equal(ids[:1], ids[1])
+	r.saw("user: go", "assistant: [put{}]", "tool: put", "assistant: [put{}]", "tool: Error: invalid input")
+}
+
+func TestTheNextAttemptWaitsAsLongAsTheProviderAsks(t *testing.T) {
+	r := newRig(t)
+	limited := script(scripted.Step{Err: &agent.ModelError{Kind: agent.ErrModelRateLimit, RetryAfter: time.Minute}})
+	err := r.Say(r.ctx, build(t, loop.Config{Model: limited}), "go")
+	r.ends(err, agent.ErrModelRateLimit)
+	if e, ok := errors.AsType[*agent.NotSentError](err); !ok || e.RetryAfter != time.Minute {
+		t.Errorf("got %#v", err)
+	}
+}
+
 func TestLimitsHoldAcrossAttempts(t *testing.T) {
 	endless := agent.ModelFunc(func(context.Context, agent.ModelRequest) (agent.ModelResponse, error) {
 		calls := scripted.Call("add", "").And("add", "").Calls

@@ -183,12 +183,27 @@ func (r *run) call(ctx context.Context, a agent.Action, input json.RawMessage, k
 		return r.success(out), nil
 	case ctx.Err() != nil:
 		return agent.ModelMessage{}, context.Cause(ctx)
-	case fatal(ctx, err):
+	case fatal(ctx, err) || r.cutShort(ctx, a, key, err):
 		return agent.ModelMessage{}, err
 	case errors.Is(err, agent.ErrUnknown):
 		return failure(resultUnknown), nil
 	}
 	return failure(resultFailed + contain.Text(err)), nil
+}
+
+// cutShort reports whether an idempotent write lost its outcome, which leaves
+// no entry. A retry runs it under the same id; the model would use a new one.
+func (r *run) cutShort(ctx context.Context, a agent.Action, key string, err error) bool {
+	const recent = 50
+	if _, notSent := errors.AsType[*agent.NotSentError](err); notSent || !a.Idempotent || a.Composite || a.Class.ReadOnly() {
+		return false
+	}
+	history, err := r.turn.History(ctx, recent)
+	if err != nil {
+		return true
+	}
+	e := index(ctx, r.turn, history).effect(r.turn.ID, key)
+	return e == nil || e.Status == agent.StatusBegun
 }
 
 // noteDoubt bars a call whose outcome is unknown for the rest of the turn.

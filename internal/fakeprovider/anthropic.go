@@ -53,7 +53,10 @@ type block struct {
 	Content []block
 }
 
-var useID = regexp.MustCompile(`^[a-zA-Z0-9_-]+$`)
+var (
+	useID    = regexp.MustCompile(`^[a-zA-Z0-9_-]+$`)
+	errStale = errors.New("the block is bound to a different conversation")
+)
 
 func (anthropic) authorized(h http.Header) bool {
 	return h.Get("X-Api-Key") == Key || h.Get("Authorization") == "Bearer "+Key
@@ -121,7 +124,7 @@ func (r *reader) assistant(content []block, continued bool) error {
 				return errors.New("thinking blocks cannot be modified")
 			}
 			if prefix != r.prefix && !r.lenient {
-				return errors.New("the block is bound to a different conversation")
+				return errStale
 			}
 		case "tool_use":
 			if !useID.MatchString(b.ID) || r.ids[b.ID] {

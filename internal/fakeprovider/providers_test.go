@@ -255,13 +255,13 @@ func TestThinkingReturnsInItsPlace(t *testing.T) {
 }
 
 func TestBoundThinkingOutlivesAChangedPrompt(t *testing.T) {
-	server := fakeprovider.Anthropic(t, always(lookup))
-	model := must(anthropic.New(server.Config))
+	server, provider := fakeprovider.Anthropic(t, always(lookup)), anthropic.Provider()
+	model := must(provider.New(server.Config))
 	req := request(must(model.Generate(t.Context(), request())).Message, found)
 	req.Situation = "It is later."
 	must(model.Generate(t.Context(), req))
-	must(model.Generate(t.Context(), req))
-	if got := server.Refusals(); len(got) != 1 {
-		t.Errorf("refusals: %q, want only the first", got)
+	must(must(provider.New(server.Config)).Generate(t.Context(), req))
+	if n := server.Stale(); n != 1 {
+		t.Errorf("%d requests were refused, want only the first", n)
 	}
 }

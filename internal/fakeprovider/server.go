@@ -16,6 +16,7 @@ import (
 	"testing"
 
 	"github.com/turnkeep/turnkeep/agent"
+	"github.com/turnkeep/turnkeep/internal/endpoint"
 )
 
 // Key is the credential that the servers want.
@@ -26,8 +27,10 @@ type Server struct {
 	// Config reaches the server.
 	Config agent.ModelConfig
 
+	handler  http.Handler
 	mu       sync.Mutex
 	refusals []string
+	stale    int
 }
 
 // Refusals returns why each request so far was refused as malformed.
@@ -35,6 +38,26 @@ func (s *Server) Refusals() []string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return slices.Clone(s.refusals)
+}
+
+// Stale returns how many requests were refused only because the prompt had
+// changed since their thinking. A client can recover from that.
+func (s *Server) Stale() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.stale
+}
+
+// InProcess returns a configuration that reaches the server without a socket,
+// as a test in a synctest bubble must.
+func (s *Server) InProcess() agent.ModelConfig {
+	cfg := s.Config
+	cfg.Client = &http.Client{Transport: endpoint.RoundTripFunc(func(r *http.Request) (*http.Response, error) {
+		w := httptest.NewRecorder()
+		s.handler.ServeHTTP(w, r)
+		return w.Result(), nil
+	})}
+	return cfg
 }
 
 // A dialect is a wire format.
@@ -61,6 +84,7 @@ func serve(tb testing.TB, base, path string, d dialect, model agent.Model) *Serv
 		w.WriteHeader(status)
 		_ = json.NewEncoder(w).Encode(answer) // the client may have gone
 	})
+	s.handler = mux
 	server := httptest.NewServer(mux)
 	tb.Cleanup(server.Close)
 	s.Config = agent.ModelConfig{Name: "fake", BaseURL: server.URL + base, Key: Key, Client: server.Client()}
@@ -82,7 +106,11 @@ func (s *Server) handle(r *http.Request, d dialect, model agent.Model) (object, 
 	if err != nil {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		s.refusals = append(s.refusals, err.Error())
+		if errors.Is(err, errStale) {
+			s.stale++
+		} else {
+			s.refusals = append(s.refusals, err.Error())
+		}
 		return nil, http.StatusBadRequest, err
 	}
 	resp, err := model.Generate(r.Context(), req)
