@@ -5,10 +5,13 @@ package wire
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"maps"
 	"time"
 
 	"github.com/turnkeep/turnkeep/agent"
+	"github.com/turnkeep/turnkeep/agent/action"
 	"github.com/turnkeep/turnkeep/agent/definition"
 	"github.com/turnkeep/turnkeep/debounce"
 	"github.com/turnkeep/turnkeep/internal/engine"
@@ -17,8 +20,8 @@ import (
 	"github.com/turnkeep/turnkeep/store"
 )
 
-// Config selects the features: a nil one is off. Where one leaves its Notify,
-// Logger or Sender unset, it gets that of Debounce.
+// Config selects the features: a nil one is off. Where one leaves its Notify
+// or Logger unset, it gets that of Debounce.
 type Config struct {
 	Debounce debounce.Config
 	Monitor  *monitor.Config
@@ -104,8 +107,28 @@ func (sys *System) addMonitors(cfg Config) (err error) {
 			c.Functions = defs.Functions
 		}
 	}
+	c.Tools = sys.watchedTools(cfg, c.Tools)
 	sys.Monitors, err = monitor.New(sys.DB, c)
 	return within("Monitors", err)
+}
+
+// watchedTools finds tools in the version that serves, and for an agent that
+// has none in the host's own source or program.
+func (sys *System) watchedTools(cfg Config, own monitor.Tools) monitor.Tools {
+	if own == nil && cfg.Program != nil {
+		own = monitor.ProgramTools(func(context.Context, string, string) (*definition.Program, error) { return cfg.Program, nil })
+	}
+	if cfg.Definitions == nil {
+		return own
+	}
+	return func(ctx context.Context, tenant, agentID, name string) ([]monitor.Tool, error) {
+		program, err := sys.Releases.Program(ctx, tenant, agentID, "")
+		if own != nil && errors.Is(err, agent.ErrNotFound) {
+			return own(ctx, tenant, agentID, name)
+		}
+		serving := func(context.Context, string, string) (*definition.Program, error) { return program, err }
+		return monitor.ProgramTools(serving)(ctx, tenant, agentID, name)
+	}
 }
 
 func (sys *System) addReleases(cfg Config) error {
@@ -115,6 +138,17 @@ func (sys *System) addReleases(cfg Config) error {
 	c := *cfg.Definitions
 	c.Logger = cmp.Or(c.Logger, cfg.Debounce.Logger)
 	c.Actions = append(sys.Actions(), c.Actions...) // the host's come last and win
+	if c.Sender == nil {
+		// Through debounce it joins the history, and its echo starts no pause.
+		c.Sender = agent.SenderFunc(func(ctx context.Context, m agent.Outgoing) ([]string, error) {
+			return sys.Debounce.Send(ctx, m.Message)
+		})
+	}
+	if sys.Monitors != nil {
+		types := map[string]action.DocumentReader{monitor.DocumentType: sys.Monitors.Reader()}
+		maps.Copy(types, c.ReadOnlyTypes)
+		c.ReadOnlyTypes = types
+	}
 	sys.Definitions = c
 	builder, err := definition.NewBuilder(c)
 	if err == nil {
