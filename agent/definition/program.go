@@ -22,12 +22,17 @@ type Program struct {
 	def           *Definition
 	tools         map[string]*CompiledTool
 	before, after sequence
+	model         agent.Model
 	loop          *loop.Agent
 	log           logger
 }
 
 // Definition returns what the program was built from. It must not be changed.
 func (p *Program) Definition() *Definition { return p.def }
+
+// Model returns the program's model. Outside a turn, its credential is that of
+// the tenant in the context's action scope.
+func (p *Program) Model() agent.Model { return p.model }
 
 // Tool returns a tool, hidden or not, or fails with [agent.ErrNotFound].
 func (p *Program) Tool(name string) (*CompiledTool, error) {
