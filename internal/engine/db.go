@@ -34,6 +34,10 @@ type DB struct {
 	// Erasers each remove what one feature keeps about a conversation.
 	Erasers []func(context.Context, agent.Ref) error
 
+	// Resolvers each follow a person who resolves the unknown outcome of the
+	// call with this [agent.Call.ID]. They may run more than once.
+	Resolvers []func(ctx context.Context, ref agent.Ref, callID string, happened bool) error
+
 	workers []*worker
 	log     *slog.Logger
 
