@@ -13,6 +13,7 @@ import (
 
 	"github.com/turnkeep/turnkeep/agent"
 	"github.com/turnkeep/turnkeep/agent/definition"
+	"github.com/turnkeep/turnkeep/appaction"
 	"github.com/turnkeep/turnkeep/debounce"
 	"github.com/turnkeep/turnkeep/internal/wire"
 	"github.com/turnkeep/turnkeep/monitor"
@@ -58,6 +59,9 @@ type Config struct {
 	// The actions of the features are added to it.
 	Definitions *definition.Config
 
+	// Apps turns on app tools, for Go agents and for a definition's appTools.
+	Apps *appaction.Config
+
 	Logger *slog.Logger // slog.Default() if nil
 }
 
@@ -69,7 +73,8 @@ type Runtime struct {
 	*debounce.Debouncer
 
 	Monitors *monitor.Monitors
-	Releases *release.Manager // nil without Config.Definitions
+	Apps     *appaction.Service // nil without Config.Apps
+	Releases *release.Manager   // nil without Config.Definitions
 }
 
 // New returns a runtime that keeps its state in s. It starts nothing.
@@ -82,13 +87,14 @@ func New(s store.Store, cfg Config) (*Runtime, error) {
 			Middleware: cfg.Middleware, OnFate: cfg.OnFate, Logger: cfg.Logger,
 		},
 		Monitor:     &cfg.Monitors,
+		Apps:        cfg.Apps,
 		Definitions: cfg.Definitions,
 		Program:     program,
 	})
 	if err != nil {
 		return nil, err
 	}
-	return &Runtime{Debouncer: sys.Debounce, Monitors: sys.Monitors, Releases: sys.Releases}, nil
+	return &Runtime{Debouncer: sys.Debounce, Monitors: sys.Monitors, Apps: sys.Apps, Releases: sys.Releases}, nil
 }
 
 // Receive makes a message durable; call it from the webhook. A contact's

@@ -5,6 +5,7 @@ package wire
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -13,6 +14,7 @@ import (
 	"github.com/turnkeep/turnkeep/agent"
 	"github.com/turnkeep/turnkeep/agent/action"
 	"github.com/turnkeep/turnkeep/agent/definition"
+	"github.com/turnkeep/turnkeep/appaction"
 	"github.com/turnkeep/turnkeep/debounce"
 	"github.com/turnkeep/turnkeep/internal/engine"
 	"github.com/turnkeep/turnkeep/monitor"
@@ -25,6 +27,7 @@ import (
 type Config struct {
 	Debounce debounce.Config
 	Monitor  *monitor.Config
+	Apps     *appaction.Config
 
 	// Definitions turns on drafts and releases.
 	Definitions *definition.Config
@@ -38,6 +41,7 @@ type System struct {
 	DB       *engine.DB
 	Debounce *debounce.Debouncer
 	Monitors *monitor.Monitors
+	Apps     *appaction.Service
 	Releases *release.Manager
 
 	// Definitions is Config.Definitions with all that the features add to it.
@@ -50,7 +54,7 @@ func New(s store.Store, cfg Config) (*System, error) {
 		return nil, fmt.Errorf("%w: the store is nil", agent.ErrInvalid)
 	}
 	sys := &System{DB: engine.Open(s, cfg.Debounce.Logger)}
-	for _, add := range []func(Config) error{sys.addDebounce, sys.addMonitors, sys.addReleases} {
+	for _, add := range []func(Config) error{sys.addDebounce, sys.addMonitors, sys.addApps, sys.addReleases} {
 		if err := add(cfg); err != nil {
 			return nil, err
 		}
@@ -131,6 +135,29 @@ func (sys *System) watchedTools(cfg Config, own monitor.Tools) monitor.Tools {
 	}
 }
 
+func (sys *System) addApps(cfg Config) (err error) {
+	if cfg.Apps == nil {
+		return nil
+	}
+	c := *cfg.Apps
+	c.Logger = cmp.Or(c.Logger, cfg.Debounce.Logger)
+	if c.Notify == nil {
+		c.Notify = cfg.Debounce.Notify
+	}
+	sys.Apps, err = appaction.New(sys.DB, c)
+	return within("Apps", err)
+}
+
+// appTools is the [definition.Config.AppTools] of a version of an agent, whose
+// appTools are a list of [engine.ToolCopy] in place of the ids.
+func (sys *System) appTools(ctx context.Context, tenant string, raw json.RawMessage) ([]agent.Action, error) {
+	var copies []appaction.ToolCopy
+	if err := json.Unmarshal(raw, &copies); err != nil {
+		return nil, fmt.Errorf("%w: appTools: %w", agent.ErrInvalid, err)
+	}
+	return sys.Apps.Released(ctx, tenant, copies...)
+}
+
 func (sys *System) addReleases(cfg Config) error {
 	if cfg.Definitions == nil {
 		return nil
@@ -148,6 +175,12 @@ func (sys *System) addReleases(cfg Config) error {
 		types := map[string]action.DocumentReader{monitor.DocumentType: sys.Monitors.Reader()}
 		maps.Copy(types, c.ReadOnlyTypes)
 		c.ReadOnlyTypes = types
+	}
+	if sys.Apps != nil {
+		if c.AppTools != nil {
+			return fmt.Errorf("%w: Definitions.AppTools is set, but Apps supplies the app tools; leave one out", agent.ErrInvalid)
+		}
+		c.AppTools = sys.appTools
 	}
 	sys.Definitions = c
 	builder, err := definition.NewBuilder(c)
