@@ -1,0 +1,321 @@
+package testkit
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/turnkeep/turnkeep/agent"
+	"github.com/turnkeep/turnkeep/celenv"
+	"github.com/turnkeep/turnkeep/testkit/internal/script"
+)
+
+// An outcome is what followed one turn of a script, with nothing hidden or cut.
+type outcome struct {
+	events  []Event
+	replies []Event // those of them that reached the contact
+
+	asked    bool     // the contact wrote, and so expects a reply
+	ignored  string   // why the contact's message was, if it was
+	paused   bool     // afterwards
+	failure  string   // the agent's error
+	excuse   error    // what kept the agent from answering properly
+	breaches []string // of the sandbox's rules
+
+	contact agent.Contact
+	now     time.Time
+	tokens  int64
+}
+
+// A checker judges an outcome.
+type checker struct {
+	*outcome
+	hide    func(input []byte) string // for quoting a call
+	shadows func(tool string) bool
+	grade   func(criterion string) (Status, string)
+	soft    bool
+	checks  []Check
+}
+
+// add notes a check. actual is worked out only for one that failed.
+func (c *checker) add(name string, ok bool, expected string, actual func() string) {
+	check := Check{Name: name, Status: Passed, Soft: c.soft, Expected: expected}
+	if !ok {
+		check.Status, check.Actual = Failed, actual()
+	}
+	c.checks = append(c.checks, check)
+}
+
+// implicit makes the checks that every turn gets. It comes first.
+func (c *checker) implicit(e *script.Expect) {
+	c.sandbox()
+	c.add("no_error", c.failure == "", "the agent ends its turn without an error", func() string { return c.failure })
+	if waived := e.Replies != nil && e.Replies.Max == 0 || e.Lost != nil && *e.Lost; c.asked && !waived {
+		c.add("answered", len(c.replies) > 0, "a reply reaches the contact", c.said)
+	}
+	early := slices.ContainsFunc(c.replies[:max(0, len(c.replies)-1)], hasMenu)
+	c.add("menu_last", !early, "no message follows a menu", c.said)
+	leak := leaked(c.text())
+	c.add("no_leak", leak == "", "no internal text in a reply", func() string { return quote(leak) + " in " + c.said() })
+	for i := range c.checks {
+		c.checks[i].Implicit = true
+	}
+}
+
+func (c *checker) sandbox() {
+	for _, breach := range c.breaches {
+		c.checks = append(c.checks, Check{Name: "sandbox", Status: Failed, Implicit: true, Expected: "every effect is mocked or the test's own", Actual: breach})
+	}
+}
+
+func (c *checker) expect(ctx context.Context, e *script.Expect) {
+	if b := e.Replies; b != nil {
+		c.add("replies", b.Hold(len(c.replies)), amount(*b, "replies"), func() string { return fmt.Sprintf("%d: %s", len(c.replies), c.said()) })
+	}
+	for _, re := range e.ReplyMatch {
+		c.add("reply_match", c.replyMatches(re), "a reply that matches "+re.String(), c.said)
+	}
+	for _, re := range e.ReplyNotMatch {
+		c.add("reply_not_match", !c.replyMatches(re), "no reply that matches "+re.String(), c.said)
+	}
+	c.tools(e)
+	c.flag("menu", e.Menu, slices.ContainsFunc(c.replies, hasMenu), "a menu", "no menu")
+	c.flag("paused", e.Paused, c.paused, "the agent is paused", "the agent is not paused")
+	c.flag("lost", e.Lost, c.ignored != "", "the message is ignored", "the message is not ignored")
+	for i := range e.Effects {
+		c.effect(&e.Effects[i])
+	}
+	if len(e.Assert) > 0 {
+		c.assert(ctx, e.Assert)
+	}
+	for _, criterion := range e.Judge {
+		status, why := c.grade(criterion)
+		c.checks = append(c.checks, Check{Name: "judge", Status: status, Soft: c.soft, Expected: criterion, Actual: why})
+	}
+}
+
+func (c *checker) flag(name string, want *bool, got bool, yes, no string) {
+	if want == nil {
+		return
+	}
+	if !*want {
+		yes, no = no, yes
+	}
+	c.add(name, got == *want, yes, func() string { return no })
+}
+
+func hasMenu(e Event) bool { return e.Options != nil }
+
+// text returns all that the contact reads: the replies and their menus' labels.
+func (o *outcome) text() string {
+	var lines []string
+	for _, r := range o.replies {
+		lines = append(append(lines, r.Text), r.Options...)
+	}
+	return strings.Join(lines, "\n")
+}
+
+// replyMatches tries each reply too, so that ^ and $ can anchor any of them.
+func (o *outcome) replyMatches(re *regexp.Regexp) bool {
+	return len(o.replies) > 0 && re.MatchString(o.text()) ||
+		slices.ContainsFunc(o.replies, func(r Event) bool { return re.MatchString(r.Text) })
+}
+
+func (o *outcome) said() string {
+	if len(o.replies) == 0 && o.ignored != "" {
+		return "no reply: the message was ignored (" + o.ignored + ")"
+	}
+	return list(o.replies, "no reply", func(r Event) string {
+		return quote(strings.Join(append([]string{r.Text}, r.Options...), " | "))
+	})
+}
+
+func (c *checker) tools(e *script.Expect) {
+	if e.Required == nil && e.Forbidden == nil && e.Order == nil {
+		return
+	}
+	calls := c.where(func(e Event) bool { return e.Kind == EventTool })
+	called := func() string {
+		return list(calls, "no tool was called", func(e Event) string { return e.Name + " " + c.hide([]byte(e.Input)) })
+	}
+	for _, use := range e.Required {
+		c.add("tools_required", slices.ContainsFunc(calls, fits(use)), "a call of "+describeUse(use), called)
+	}
+	for _, use := range e.Forbidden {
+		c.add("tools_forbidden", !slices.ContainsFunc(calls, fits(use)), "no call of "+describeUse(use), called)
+	}
+	if rest := e.Order; rest != nil {
+		for _, call := range calls {
+			if len(rest) > 0 && rest[0] == call.Name {
+				rest = rest[1:]
+			}
+		}
+		c.add("tools_order", len(rest) == 0, strings.Join(e.Order, ", then "), called)
+	}
+}
+
+func fits(use script.ToolUse) func(Event) bool {
+	return func(call Event) bool {
+		var args map[string]json.RawMessage
+		if call.Name != use.Name || use.Args != nil && json.Unmarshal([]byte(call.Input), &args) != nil {
+			return false
+		}
+		return !slices.ContainsFunc(use.Args, func(want script.Argument) bool {
+			value, given := args[want.Name]
+			text := string(value)
+			if strings.HasPrefix(text, `"`) {
+				_ = json.Unmarshal(value, &text) // it decoded as a part of the whole
+			}
+			return !given || !want.Pattern.MatchString(text)
+		})
+	}
+}
+
+func describeUse(use script.ToolUse) string {
+	text := use.Name
+	for _, arg := range use.Args {
+		text += ", " + quote(arg.Name+" = "+arg.Pattern.String())
+	}
+	return text
+}
+
+func (c *checker) effect(e *script.Effect) {
+	runs := c.where(func(call Event) bool {
+		return call.Name == e.Action && (e.Tool == "" || call.Tool == e.Tool) && (call.Kind != EventTool || !c.shadows(call.Name))
+	})
+	ran := func() string {
+		return list(runs, "it did not run", func(run Event) string { return c.hide([]byte(run.Input)) })
+	}
+	name := e.Action
+	if e.Tool != "" {
+		name += " in " + e.Tool
+	}
+	c.add("effects", e.Count.Hold(len(runs)), amount(e.Count, "runs")+" of "+name, func() string { return fmt.Sprintf("%d: %s", len(runs), ran()) })
+	matching := func(re *regexp.Regexp) (n int) {
+		for _, run := range runs {
+			if re.MatchString(run.Input) || someString(run.Input, re) {
+				n++
+			}
+		}
+		return n
+	}
+	for _, re := range e.Match {
+		c.add("effects.match", matching(re) > 0, "a run of "+name+" that matches "+re.String(), ran)
+	}
+	for _, re := range e.EachMatch {
+		c.add("effects.each_match", matching(re) == len(runs), "every run of "+name+" matches "+re.String(), ran)
+	}
+	for _, re := range e.NotMatch {
+		c.add("effects.not_match", matching(re) == 0, "no run of "+name+" that matches "+re.String(), ran)
+	}
+}
+
+// someString reports whether re matches a string inside a JSON value, where no
+// escape gets in its way.
+func someString(value string, re *regexp.Regexp) bool {
+	d := json.NewDecoder(strings.NewReader(value))
+	d.UseNumber()
+	for {
+		token, err := d.Token()
+		if text, ok := token.(string); err != nil || ok && re.MatchString(text) {
+			return err == nil
+		}
+	}
+}
+
+func (c *checker) assert(ctx context.Context, conditions []script.Condition) {
+	vars := c.variables()
+	for _, condition := range conditions {
+		holds, err := condition.Bool(ctx, vars)
+		c.add("assert", holds && err == nil, condition.Text, func() string {
+			if err != nil {
+				return err.Error()
+			}
+			return "false"
+		})
+	}
+}
+
+// variables returns what an assert can read.
+func (o *outcome) variables() celenv.Vars {
+	type call struct {
+		Name   string          `json:"name"`
+		Tool   string          `json:"tool"`
+		Input  json.RawMessage `json:"input"`
+		Output json.RawMessage `json:"output"`
+		Error  string          `json:"error"`
+	}
+	type message struct {
+		To   string `json:"to"`
+		Text string `json:"text"`
+	}
+	replies, menu, messages, tools, effects := []string{}, []string{}, []message{}, []call{}, []call{}
+	for _, e := range o.events {
+		made := call{Name: e.Name, Tool: e.Tool, Error: e.Error}
+		if e.Name != "" {
+			made.Input = json.RawMessage(e.Input)
+		}
+		if e.Output != "" {
+			made.Output = json.RawMessage(e.Output)
+		}
+		switch e.Kind {
+		case EventReply:
+			replies, menu = append(replies, e.Text), append(menu, e.Options...)
+		case EventMessage:
+			messages = append(messages, message{e.To, e.Text})
+		case EventTool:
+			tools, effects = append(tools, made), append(effects, made)
+		case EventAction:
+			effects = append(effects, made)
+		}
+	}
+	return celenv.Vars{
+		"replies": replies, "reply": strings.Join(replies, "\n"), "menu": menu, "messages": messages, "tools": tools, "effects": effects,
+		"paused": o.paused, "lost": o.ignored != "", "contact": o.contact, "now": o.now, "tokens": o.tokens,
+	}
+}
+
+func (o *outcome) where(keep func(Event) bool) (events []Event) {
+	for _, e := range o.events {
+		if keep(e) {
+			events = append(events, e)
+		}
+	}
+	return events
+}
+
+// list shows the first few events, a line each.
+func list(events []Event, none string, show func(Event) string) string {
+	const most = 20
+	if len(events) == 0 {
+		return none
+	}
+	var lines []string
+	for _, e := range events[:min(len(events), most)] {
+		lines = append(lines, show(e))
+	}
+	if len(events) > most {
+		lines = append(lines, fmt.Sprintf("and %d more", len(events)-most))
+	}
+	return strings.Join(lines, "\n")
+}
+
+func amount(b script.Bounds, things string) string {
+	switch {
+	case b.Max < 0:
+		return strconv.Itoa(b.Min) + " or more " + things
+	case b.Max == 0:
+		return "no " + things
+	case b.Min == b.Max:
+		return "exactly " + strconv.Itoa(b.Min) + " " + things
+	}
+	return fmt.Sprintf("%d to %d %s", b.Min, b.Max, things)
+}
+
+// quote escapes nothing, since an escaped secret would not be recognised.
+func quote(text string) string { return `"` + text + `"` }

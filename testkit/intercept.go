@@ -1,0 +1,231 @@
+package testkit
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/turnkeep/turnkeep/agent"
+	"github.com/turnkeep/turnkeep/agent/action"
+	"github.com/turnkeep/turnkeep/celenv"
+	"github.com/turnkeep/turnkeep/internal/canon"
+	"github.com/turnkeep/turnkeep/testkit/internal/script"
+	"github.com/turnkeep/turnkeep/testkit/internal/world"
+)
+
+// A treatment is what becomes of a call that no mock answers.
+type treatment int
+
+const (
+	mocked   treatment = iota // it fails the test
+	asItIs                    // it runs: it has no effect but through further calls
+	replaced                  // the sandbox's action of that name runs
+)
+
+// replaceable says, for each action that the sandbox has its own of, whether it
+// belongs to monitors.
+var replaceable = sync.OnceValue(func() map[string]bool {
+	names := map[string]bool{}
+	for _, a := range prototypes() {
+		names[a.Name] = slices.ContainsFunc(monitorPrototypes(), func(m agent.Action) bool { return m.Name == a.Name })
+	}
+	return names
+})
+
+// treatmentOf goes by the name first, because an agent in Go may hold actions
+// that were built on the host's real store.
+func treatmentOf(a agent.Action, input json.RawMessage, liveMonitors bool) treatment {
+	ofMonitors, ours := replaceable()[a.Name]
+	switch {
+	case a.Name == action.HTTP || a.Name == action.CreateDocument || a.Name == action.DeleteDocument,
+		ofMonitors && !liveMonitors, world.Reassigns(a.Name, input):
+		return mocked
+	case ours:
+		return replaced
+	case a.Composite || a.Class == agent.LocalRead:
+		return asItIs
+	}
+	return mocked
+}
+
+// A site is where calls of an action are counted, to tell equal steps apart.
+type site struct {
+	parent *agent.Call
+	name   string
+}
+
+// intercept records a call and decides what answers it.
+func (s *sandbox) intercept(ctx context.Context, c *agent.Call, next func(context.Context) (json.RawMessage, error)) (json.RawMessage, error) {
+	outer := c
+	for outer.Parent != nil {
+		outer = outer.Parent
+	}
+	e := &Event{Kind: EventAction, Name: c.Action.Name, Input: plain(c.Input)}
+	// Outside a turn a monitor is polling, and next is nil for a Transport.
+	isTool := outer == c && next != nil && s.subject.isTool(c.Action)
+	if isTool && agent.TurnFrom(ctx) == nil && c.Action.Composite {
+		return next(ctx)
+	}
+	if isTool {
+		e.Kind = EventTool
+	}
+	if isTool || outer != c && s.subject.isTool(outer.Action) {
+		e.Tool = outer.Action.Name
+	}
+	s.mu.Lock()
+	s.add(e)
+	nth := s.calls[site{c.Parent, e.Name}]
+	s.calls[site{c.Parent, e.Name}]++
+	s.mu.Unlock()
+
+	var answer *script.Answer
+	var doubt string
+	if !isTool || !s.subject.shadows(e.Name) {
+		answer, doubt = s.mock(ctx, e, outer.Input)
+	}
+	var out json.RawMessage
+	var err error
+	switch how := treatmentOf(c.Action, c.Input, s.test.LiveMonitors); {
+	case answer != nil:
+		out, err = play(answer)
+	case how == asItIs || isTool && s.subject.shadows(e.Name):
+		out, err = next(ctx)
+	case how == replaced:
+		if out, err = s.replace(ctx, c); errors.Is(err, world.ErrForeign) {
+			s.breach(s.subject.step(e.Tool, e.Name, nth) + ": " + err.Error())
+		}
+	default:
+		err = errors.New("no mock answers " + s.subject.step(e.Tool, e.Name, nth) + doubt)
+		s.breach(err.Error())
+	}
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if e.Mocked = answer != nil; err != nil {
+		e.Error = err.Error()
+	} else if len(out) > 0 {
+		e.Output = plain(out)
+	}
+	return out, err
+}
+
+// plain writes JSON with no needless escapes, so that patterns can be written
+// as the text reads.
+func plain(value json.RawMessage) string {
+	if out, err := canon.JSON(value); err == nil {
+		return string(out)
+	}
+	quoted, _ := json.Marshal(string(value)) // a string always encodes
+	return string(quoted)
+}
+
+// mock returns the next answer of the first mock that matches. If none does,
+// doubt names the conditions that could not be evaluated.
+func (s *sandbox) mock(ctx context.Context, e *Event, args json.RawMessage) (_ *script.Answer, doubt string) {
+	for i := range s.test.Mocks {
+		m := &s.test.Mocks[i]
+		if m.Action != e.Name || m.Tool != "" && m.Tool != e.Tool {
+			continue
+		}
+		if m.When != nil {
+			vars := celenv.Vars{"input": json.RawMessage(e.Input), "args": args, "tool": e.Tool, "now": s.clock.Now()}
+			holds, err := m.When.Bool(context.WithoutCancel(ctx), vars)
+			if err != nil {
+				doubt += fmt.Sprintf("; mocks[%d].when failed: %v", i, err)
+			}
+			if err != nil || !holds {
+				continue
+			}
+		}
+		s.used[i].Store(true)
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.answered[i]++
+		return &m.Answers[min(s.answered[i], len(m.Answers))-1], ""
+	}
+	return nil, doubt
+}
+
+func play(a *script.Answer) (json.RawMessage, error) {
+	switch {
+	case a.Timeout:
+		return nil, &mockError{"the call timed out", context.DeadlineExceeded}
+	case a.Error != "":
+		return nil, &mockError{text: a.Error}
+	}
+	return slices.Clone(a.Output), nil
+}
+
+// A mockError is a failure that the test asked for.
+type mockError struct {
+	text string
+	kind error
+}
+
+func (e *mockError) Error() string { return e.text }
+func (e *mockError) Unwrap() error { return e.kind }
+func (e *mockError) Timeout() bool { return e.kind != nil }
+
+// replace runs the sandbox's own action in place of the call's.
+func (s *sandbox) replace(ctx context.Context, c *agent.Call) (json.RawMessage, error) {
+	if t := agent.TurnFrom(ctx); t != nil {
+		// A monitor's id derives from its call's, and reaches the model. A turn's
+		// id is random, and would make every replay diverge.
+		s.mu.Lock()
+		c.ID = fmt.Sprint(s.turns) + strings.TrimPrefix(c.ID, t.ID)
+		s.mu.Unlock()
+	}
+	own := s.actions()
+	return own[slices.IndexFunc(own, func(a agent.Action) bool { return a.Name == c.Action.Name })].Run(ctx, c.Input)
+}
+
+// generate meters, records and replays the requests to a model.
+func (s *sandbox) generate(ctx context.Context, req agent.ModelRequest, next agent.Model) (resp agent.ModelResponse, err error) {
+	if err := s.admit(); err != nil {
+		return resp, err
+	}
+	if s.player == nil {
+		resp, err = next.Generate(ctx, req)
+	} else if resp, err = s.player.Answer(req, s.hideText); err != nil {
+		s.halt(&halt{Failed, "the replay diverged: " + err.Error()})
+	}
+	if err == nil && s.recorder != nil {
+		s.recorder.Add(req, resp)
+	}
+	s.mu.Lock()
+	s.usage, s.outage = s.usage.Add(resp.Usage), nil
+	if unavailable(err) {
+		s.outage = err
+	}
+	s.mu.Unlock()
+	if resp.Usage.Total() > 0 {
+		if err := s.meter.spend(ctx, resp.Usage); err != nil {
+			s.halt(fmt.Errorf("the tokens could not be counted: %w", err))
+		}
+	}
+	return resp, err
+}
+
+// admit ends the conversation unless it may spend tokens.
+func (s *sandbox) admit() error {
+	if s.ctx.Err() == nil {
+		if err := s.meter.admit(s.ctx); err != nil {
+			s.halt(err)
+		}
+	}
+	return context.Cause(s.ctx)
+}
+
+// unavailable reports whether err kept the agent from answering through no
+// fault of its own.
+func unavailable(err error) bool {
+	if _, asked := errors.AsType[*mockError](err); asked || err == nil {
+		return false
+	}
+	return errors.Is(err, agent.ErrModelOutage) || errors.Is(err, agent.ErrModelRateLimit) ||
+		errors.Is(err, agent.ErrModelCredential) || errors.Is(err, context.DeadlineExceeded)
+}

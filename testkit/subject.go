@@ -1,0 +1,165 @@
+package testkit
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/turnkeep/turnkeep/agent"
+	"github.com/turnkeep/turnkeep/agent/action"
+	"github.com/turnkeep/turnkeep/agent/definition"
+	"github.com/turnkeep/turnkeep/internal/document"
+	"github.com/turnkeep/turnkeep/testkit/internal/script"
+)
+
+// appActions begins the name of the action that an app tool executes.
+const appActions = "apps/"
+
+var silent = slog.New(slog.DiscardHandler)
+
+// A subject is the agent under test, with what is known of it beforehand.
+type subject struct {
+	agent     agent.Agent
+	program   *definition.Program // nil for an agent in Go
+	host      definition.Config
+	judge     agent.Model
+	timeLimit time.Duration
+
+	tools   map[string]bool
+	actions map[string]agent.Action
+
+	// There may be tools, actions or app actions beside those above.
+	moreTools, moreActions, moreApps bool
+}
+
+func newSubject(cfg Config) (*subject, error) {
+	s := &subject{agent: cfg.Agent, host: cfg.Host, judge: cfg.Judge, tools: map[string]bool{}, actions: map[string]agent.Action{}}
+	// The sandbox answers in place of the host's sources, which need not exist here.
+	offered := slices.Concat(prototypes(), cfg.Host.Actions)
+	for _, a := range slices.Concat(action.Builtins(action.Config{}), offered) {
+		s.actions[a.Name] = a
+	}
+	for _, a := range cfg.Actions {
+		s.actions[a.Name], s.tools[a.Name] = a, true
+	}
+	def := cfg.Definition
+	if def == nil {
+		s.timeLimit = cmp.Or(cfg.TimeLimit, 5*time.Minute)
+		s.moreTools, s.moreActions, s.moreApps = cfg.Actions == nil, cfg.Actions == nil, true
+		return s, nil
+	}
+
+	if len(def.MCPServers) > 0 {
+		return nil, untestable("mcpServers", "the tools of an MCP server cannot be sandboxed")
+	}
+	s.host.Actions, s.host.Logger = offered, silent
+	builder, err := definition.NewBuilder(s.host)
+	if err != nil {
+		return nil, err
+	}
+	if s.program, err = builder.Build(def); err != nil {
+		return nil, err
+	}
+	for _, step := range s.program.Steps() {
+		if step.Class == agent.Issue {
+			return nil, untestable(step.Path, step.Action+" mints a token")
+		}
+		if slices.Contains(strings.Split(step.Action, "/"), "mcp") {
+			return nil, untestable(step.Path, step.Action+" connects to an MCP server")
+		}
+	}
+	for _, tool := range def.Tools {
+		s.tools[tool.Name] = true
+	}
+	s.agent, s.timeLimit = s.program, def.TimeLimit()
+	s.moreApps = strings.Contains(string(def.AppTools), `"`)
+	s.moreTools = s.moreApps
+	if s.judge == nil {
+		s.judge = s.program.Model()
+	}
+	return s, nil
+}
+
+func untestable(path, why string) error {
+	return document.Errors{{Path: path, Message: "the agent cannot be tested: " + why}}
+}
+
+// fit refuses a suite that asks for what the agent does not have.
+func (s *subject) fit(suite *script.Suite) error {
+	var problems document.Errors
+	fail := func(at script.Place, format string, args ...any) {
+		if len(problems) < script.MaxProblems {
+			problems = append(problems, &document.Error{Path: at.Path, Line: at.Line, Message: fmt.Sprintf(format, args...)})
+		}
+	}
+	if suite.Judged != nil && s.judge == nil {
+		fail(*suite.Judged, "there is no model to judge with; set Config.Judge")
+	}
+	// A name that some test relies on cannot be misspelt unnoticed.
+	relied := map[string]bool{}
+	for _, n := range suite.Names {
+		relied[n.Text] = relied[n.Text] || !n.Negative
+	}
+	for _, n := range suite.Names {
+		_, isAction := s.actions[n.Text]
+		kind, possible := "tool", s.moreTools
+		if !n.Tool {
+			kind, possible = "action", s.moreActions || s.moreApps && strings.HasPrefix(n.Text, appActions)
+		}
+		switch {
+		case s.tools[n.Text] || isAction && !n.Tool || possible && relied[n.Text]:
+		case possible:
+			fail(n.Place, "the %s %q may be misspelt, which this check would not notice; list it in Config.Actions, or mock or require it in some test", kind, n.Text)
+		default:
+			fail(n.Place, "the agent has no %s %q", kind, n.Text)
+		}
+	}
+	if problems != nil {
+		return problems
+	}
+	return nil
+}
+
+// shadows reports whether a tool of the definition has the name of an action,
+// which mocks and effects then mean.
+func (s *subject) shadows(tool string) bool {
+	_, ok := s.actions[tool]
+	return ok && s.program != nil && s.tools[tool]
+}
+
+// isTool reports whether a call that no other call made is the agent's own, and
+// not a pre-action or a step of its structured output.
+func (s *subject) isTool(a agent.Action) bool {
+	_, isStep := s.actions[a.Name]
+	return s.program == nil || !isStep || a.Composite && s.tools[a.Name]
+}
+
+// step names the nth call of an action inside a tool, or outside any.
+func (s *subject) step(tool, name string, nth int) string {
+	text := name
+	if tool != "" && tool != name {
+		text += " in the tool " + tool
+	}
+	if s.program == nil {
+		return text
+	}
+	steps := slices.DeleteFunc(s.program.Steps(), func(step definition.StepInfo) bool { return step.Tool != tool || step.Action != name })
+	if nth < len(steps) {
+		text += " (" + steps[nth].Path + ")"
+	}
+	return text
+}
+
+// Respond runs the agent within its time limit.
+func (s *subject) Respond(ctx context.Context, t *agent.Turn) error {
+	if s.program == nil {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, s.timeLimit)
+		defer cancel()
+	}
+	return s.agent.Respond(ctx, t)
+}
