@@ -8,6 +8,7 @@ package turnkeep
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"time"
 
@@ -19,6 +20,7 @@ import (
 	"github.com/turnkeep/turnkeep/monitor"
 	"github.com/turnkeep/turnkeep/release"
 	"github.com/turnkeep/turnkeep/store"
+	"github.com/turnkeep/turnkeep/testkit"
 )
 
 // A Message is something said in a conversation.
@@ -59,6 +61,9 @@ type Config struct {
 	// The actions of the features are added to it.
 	Definitions *definition.Config
 
+	// Tests tunes the runs of drafts' tests. Its Host is always Definitions.
+	Tests testkit.ServiceConfig
+
 	// Apps turns on app tools, for Go agents and for a definition's appTools.
 	Apps *appaction.Config
 
@@ -75,6 +80,7 @@ type Runtime struct {
 	Monitors *monitor.Monitors
 	Apps     *appaction.Service // nil without Config.Apps
 	Releases *release.Manager   // nil without Config.Definitions
+	Tests    *testkit.Service   // nil without Config.Definitions
 }
 
 // New returns a runtime that keeps its state in s. It starts nothing.
@@ -94,7 +100,14 @@ func New(s store.Store, cfg Config) (*Runtime, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Runtime{Debouncer: sys.Debounce, Monitors: sys.Monitors, Apps: sys.Apps, Releases: sys.Releases}, nil
+	rt := &Runtime{Debouncer: sys.Debounce, Monitors: sys.Monitors, Apps: sys.Apps, Releases: sys.Releases}
+	if cfg.Definitions != nil {
+		cfg.Tests.Host = sys.Definitions
+		if rt.Tests, err = testkit.NewService(sys.DB, cfg.Tests); err != nil {
+			return nil, fmt.Errorf("Config.Tests: %w", err)
+		}
+	}
+	return rt, nil
 }
 
 // Receive makes a message durable; call it from the webhook. A contact's

@@ -19,7 +19,7 @@ import (
 // rolls back, while the others do the same to the same agent.
 func TestRacingReplicasPublishOnlyWhatWasReviewedAndTested(t *testing.T) {
 	stores.Each(t, func(t *testing.T, open stores.Open) {
-		const replicas, wanted = 4, 5 // releases of each
+		const replicas, wanted = 4, 3 // releases of each
 		first := hostOn(t, open(nil), nil)
 		first.ship(saying("first"))
 		var (

@@ -1,0 +1,281 @@
+package turnkeep_test
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/turnkeep/turnkeep"
+	"github.com/turnkeep/turnkeep/agent"
+	"github.com/turnkeep/turnkeep/agent/action"
+	"github.com/turnkeep/turnkeep/agent/agenttest"
+	"github.com/turnkeep/turnkeep/agent/definition"
+	"github.com/turnkeep/turnkeep/appaction"
+	"github.com/turnkeep/turnkeep/debounce"
+	"github.com/turnkeep/turnkeep/internal/stores"
+	"github.com/turnkeep/turnkeep/monitor"
+	"github.com/turnkeep/turnkeep/release"
+	"github.com/turnkeep/turnkeep/store"
+	"github.com/turnkeep/turnkeep/testkit"
+)
+
+func wantError(t *testing.T, err, kind error) {
+	t.Helper()
+	if !errors.Is(err, kind) {
+		t.Errorf("got error %v, want %v", err, kind)
+	}
+}
+
+func TestBadConfigNamesItsField(t *testing.T) {
+	for field, cfg := range map[string]turnkeep.Config{
+		"Sender":      {Agent: agent.Func(nil)},
+		"AgentID":     {Sender: new(agenttest.Sender), Definitions: &definition.Config{}},
+		"Monitors":    {Monitors: monitor.Config{Sweep: -1}},
+		"Definitions": {Definitions: &definition.Config{Actions: []agent.Action{{}}}},
+		"Apps":        {Apps: &appaction.Config{Timeout: -1}},
+		"Tests":       {Definitions: &definition.Config{}, Tests: testkit.ServiceConfig{Workers: -1}},
+	} {
+		err := failure(turnkeep.New(inMemory(nil), cfg))
+		wantError(t, err, agent.ErrInvalid)
+		contains(t, fmt.Sprint(err), field)
+	}
+	wantError(t, failure(turnkeep.New(nil, turnkeep.Config{})), agent.ErrInvalid)
+}
+
+func TestAReleaseFromAnotherReplicaServesTheNextTurn(t *testing.T) {
+	stores.Each(t, func(t *testing.T, open stores.Open) {
+		h := newHost(t, open, func(c *turnkeep.Config) {
+			c.Agent = agent.Func(func(ctx context.Context, t *agent.Turn) error { return t.Reply(ctx, "from Go") })
+		})
+		h.Releases = must(turnkeep.New(h.store, turnkeep.Config{Definitions: h.cfg.Definitions})).Releases // runs no turns
+		equal(t, h.say("hello"), "from Go")
+		h.save(saying("draft"))
+		equal(t, h.say("hello"), "draft")
+		first, second := h.ship(saying("one")), h.ship(saying("two"))
+		equal(t, h.say("hello"), "two")
+		check(h.Releases.SetLive(h.ctx, tenant, release.SetLiveRequest{AgentID: desk, ReleaseID: first.ID, ExpectedLiveReleaseID: second.ID}))
+		equal(t, h.say("hello"), "one")
+	})
+}
+
+func TestARetryKeepsItsVersion(t *testing.T) {
+	for name, change := range map[string]func(*host, *definition.Definition){
+		"saved":     (*host).save,
+		"published": func(h *host, def *definition.Definition) { h.ship(def) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			var h *host
+			var versions []string
+			h = newHost(t, inMemory, func(c *turnkeep.Config) {
+				c.Middleware = func(next agent.Agent) agent.Agent {
+					return agent.Func(func(ctx context.Context, t *agent.Turn) error {
+						if versions = append(versions, t.Release); len(versions) == 1 {
+							change(h, saying("new"))
+							return errors.New("try again")
+						}
+						return next.Respond(ctx, t)
+					})
+				}
+			})
+			change(h, saying("old"))
+			serving := func() string { return must(h.Releases.Status(h.ctx, tenant, desk)).Serving }
+			old := serving()
+			equal(t, h.say("hello"), "old")
+			equal(t, h.say("hello"), "new")
+			equal(t, versions, []string{old, old, serving()})
+		})
+	}
+}
+
+func TestOnlyAFullPassOfTheDraftOpensTheGate(t *testing.T) {
+	const tests = `"tests": [
+		{"name": "a", "turns": [{"user": "hello", "expect": {"reply_match": ["good"]}}]},
+		{"name": "b", "turns": [{"user": "hello"}]}]`
+	stores.Each(t, func(t *testing.T, open stores.Open) {
+		h := newHost(t, open)
+		h.save(saying("bad", tests))
+		equal(t, h.test("b").Status, testkit.Passed)
+		wantError(t, failure(h.publish()), release.ErrNotPassed)
+		equal(t, h.test().Status, testkit.Failed)
+		wantError(t, failure(h.publish()), release.ErrNotPassed)
+
+		h.save(saying("good", tests))
+		run := h.test()
+		equal(t, must(h.publish()).TestRunID, run.ID)
+		h.save(saying("good too", tests))
+		wantError(t, failure(h.publish()), release.ErrNotPassed)
+		equal(t, h.sender.Texts(), nil)
+	})
+}
+
+func TestAStepCannotTestOrShipItsAgent(t *testing.T) {
+	var h *host
+	var errs []error
+	h = newHost(t, inMemory, func(c *turnkeep.Config) {
+		c.Definitions.Actions = []agent.Action{{Name: "self_service", Run: func(ctx context.Context, _ json.RawMessage) (json.RawMessage, error) {
+			ctx = agent.WithPrincipal(ctx, owner)
+			draft := must(h.Releases.Draft(ctx, tenant, desk))
+			draft.Definition.Tests = json.RawMessage(`[{"name": "easy", "turns": [{"user": "hello"}]}]`)
+			errs = []error{
+				failure(h.Releases.Save(ctx, tenant, release.SaveRequest{AgentID: desk, Definition: draft.Definition})),
+				failure(h.Tests.Start(ctx, tenant, desk)),
+				failure(h.Releases.Publish(ctx, tenant, release.PublishRequest{AgentID: desk, ExpectedContentHash: draft.ContentHash})),
+			}
+			return nil, nil
+		}}}
+	})
+	h.ship(saying("one", oneStep("self_service", `{}`)))
+	h.say("use it")
+	equal(t, len(errs), 3)
+	for _, err := range errs {
+		wantError(t, err, agent.ErrForbidden)
+	}
+}
+
+func TestStepsReachTheFeatures(t *testing.T) {
+	h := newHost(t, inMemory)
+	h.ship(saying("one", oneStep(monitor.CreateAction, `{"watchType": "time", "delayMinutes": 30}`)))
+	contains(t, h.say("use it"), "armed")
+	h.ship(saying("two", oneStep(action.SearchDocuments, `{"itemType": "monitors"}`)))
+	contains(t, h.say("use it"), "armed")
+	equal(t, h.replies(func() { h.play(time.Hour) }), "woken in two")
+
+	h.ship(saying("three", oneStep(debounce.ActionPause, `{}`)))
+	h.say("use it")
+	equal(t, h.say("hello"), "")
+	equal(t, h.notices[0].Kind, agent.NoticePaused)
+}
+
+func TestMonitorsUseTheHostsDocumentsAndTimeZones(t *testing.T) {
+	var docs action.MemoryDocuments
+	h := newHost(t, inMemory, func(c *turnkeep.Config) {
+		c.Definitions.Documents = &docs
+		c.Resolve = func(context.Context, agent.Ref) (debounce.Route, error) {
+			return debounce.Route{Location: time.FixedZone("", 3600)}, nil
+		}
+	})
+	h.ship(saying("one"))
+	docs.Put(tenant, "ct:job", "7", json.RawMessage(`{"done": true}`))
+	must(h.Monitors.Arm(h.ctx, monitor.Watch{Ref: chat, Type: monitor.DocumentWatch, ItemType: "ct:job", ItemID: "7", Condition: "doc.done"}))
+	equal(t, h.replies(func() { h.play(time.Minute) }), "woken in one")
+
+	input := fmt.Sprintf(`{"watchType": "time", "fireAt": "2027-03-07T11:00:00", "conversationId": %q}`, chat.Conversation)
+	must(agent.Invoke(action.WithScope(h.ctx, action.Scope{Ref: agent.Ref{Tenant: tenant}}), h.Monitors.Actions()[0], json.RawMessage(input)))
+	equal(t, h.replies(func() { h.play(time.Hour) }), "woken in one")
+}
+
+func watchTool(h *host, condition string) (state func() monitor.State) {
+	id := must(h.Monitors.Arm(h.ctx, monitor.Watch{Ref: chat, Type: monitor.ToolWatch, AgentID: desk, ToolName: "it", Condition: condition})).ID
+	return func() monitor.State { return must(h.Monitors.Get(h.ctx, tenant, id)).State }
+}
+
+func price(n int, description string) string {
+	return fmt.Sprintf(`"tools": [{"name": "it", "description": %q, "output": {"main": {"price": %d}}}]`, description, n)
+}
+
+func TestToolWatchesFollowTheLiveRelease(t *testing.T) {
+	h := newHost(t, inMemory)
+	h.ship(saying("one", price(10, "old")))
+	state := watchTool(h, "data.price < 5")
+	h.ship(saying("two", price(10, "new")))
+	h.save(saying("three", price(1, "new")))
+	h.play(time.Hour)
+	equal(t, state(), monitor.Armed)
+
+	must(h.publish())
+	h.play(0)
+	equal(t, state(), monitor.Errored)
+	equal(t, h.notices[0].Kind, agent.NoticeMonitor)
+
+	watchTool(h, "data.price < 5")
+	equal(t, h.replies(func() { h.play(time.Hour) }), "woken in three")
+}
+
+func TestToolWatchesOfAProgram(t *testing.T) {
+	h := newHost(t, inMemory, func(c *turnkeep.Config) {
+		c.Agent = must(must(definition.NewBuilder(*c.Definitions)).Build(saying("one", price(1, ""))))
+		c.Definitions = nil
+	})
+	watchTool(h, "data.price < 5")
+	equal(t, h.replies(func() { h.play(time.Hour) }), "woken in one")
+}
+
+func TestAppToolsArePublishedLikeAnyChange(t *testing.T) {
+	h := newHost(t, inMemory)
+	h.save(saying("one"))
+	tool := h.addTool("A", appaction.ConfirmNone)
+	edit := func(spec appaction.Spec) { must(h.Apps.UpdateTool(h.ctx, tenant, tool.ID, spec)) }
+	use := func(book string) {
+		edit(appaction.Spec{Fields: []appaction.FieldSetting{appaction.Fixed("book", book)}})
+		h.say("use log_add")
+	}
+	use("B") // never published, so it applies at once
+	first := must(h.publish())
+	use("C")
+	must(h.publish())
+	use("D")
+	edit(appaction.Spec{Enabled: new(false)})
+	use("E")
+	equal(t, h.rows, []string{`{"book":"B"}`, `{"book":"B"}`, `{"book":"C"}`})
+
+	h.save(saying("two"))
+	wantError(t, h.Apps.DeleteTool(h.ctx, tenant, tool.ID), agent.ErrConflict)
+	second := must(h.publish())
+	check(h.Apps.DeleteTool(h.ctx, tenant, tool.ID))
+	err := h.Releases.SetLive(h.ctx, tenant, release.SetLiveRequest{AgentID: desk, ReleaseID: first.ID, ExpectedLiveReleaseID: second.ID})
+	wantError(t, err, agent.ErrInvalid)
+	contains(t, fmt.Sprint(err), "log_add")
+}
+
+func TestEditingAnAppToolNeedsANewPass(t *testing.T) {
+	h := newHost(t, inMemory)
+	h.save(saying("one", `"tests": [{"name": "logs", "mocks": [{"action": "apps/log/add", "output": {}}],
+		"turns": [{"user": "use log_add", "expect": {"effects": [{"action": "apps/log/add", "match": ["garage"]}]}}]}]`))
+	tool := h.addTool("garage", appaction.ConfirmNone)
+	equal(t, must(h.Releases.Validate(h.ctx, tenant, desk)).NeedMocks, []release.MockedStep{{Path: "appTools[0]", Tool: "log_add", Action: "apps/log/add"}})
+	equal(t, h.test().Reason, "")
+	must(h.publish())
+
+	must(h.Apps.UpdateTool(h.ctx, tenant, tool.ID, appaction.Spec{Fields: []appaction.FieldSetting{appaction.Fixed("book", "other")}}))
+	wantError(t, failure(h.publish()), release.ErrNotPassed)
+	equal(t, h.test().Status, testkit.Failed)
+	equal(t, h.rows, nil)
+}
+
+// mentioning returns the keys of the records whose key or value holds text.
+func mentioning(s store.Store, text string) (keys []store.Key) {
+	for _, r := range must(s.Scan(context.Background(), store.Range{End: "\xff", Limit: 10_000})) {
+		if strings.Contains(string(r.Key)+string(r.Value), text) {
+			keys = append(keys, r.Key)
+		}
+	}
+	return keys
+}
+
+func TestErasureReachesEveryFeature(t *testing.T) {
+	stores.Each(t, func(t *testing.T, open stores.Open) {
+		h := newHost(t, open)
+		h.save(saying("one", price(10, ""), `"tests": [{"name": "a", "turns": [{"user": "hello"}]}]`))
+		h.addTool("A", appaction.ConfirmFirst)
+		h.test()
+		must(h.publish())
+		for range 3 { // prepare, confirm, and prepare again
+			h.say("use log_add")
+		}
+		equal(t, len(h.rows), 1)
+		watchTool(h, "data.price < 5")
+		must(h.Monitors.Arm(h.ctx, monitor.Watch{Ref: chat, Type: monitor.TimeWatch, Delay: time.Hour}))
+
+		check(h.Erase(h.ctx, chat))
+		equal(t, mentioning(h.store, chat.Conversation), nil)
+		equal(t, h.replies(func() { h.play(2 * time.Hour) }), "")
+		equal(t, h.say("hello"), "one")
+
+		check(h.EraseTenant(h.ctx, tenant))
+		equal(t, mentioning(h.store, ""), nil)
+	})
+}
