@@ -31,7 +31,7 @@ func (d *Doc) Decode(v any) error {
 	if c.check(d.Root, reflect.TypeOf(v).Elem(), ""); c.faults != nil {
 		return c.faults
 	}
-	dec := json.NewDecoder(bytes.NewReader(d.JSON))
+	dec := json.NewDecoder(bytes.NewReader(d.Root.JSON()))
 	dec.UseNumber()
 	if err := dec.Decode(v); err != nil {
 		return faultAt(0, "", "%v", err)
@@ -61,6 +61,9 @@ func (c *checker) check(n *Node, t reflect.Type, path string) {
 			c.check(child, t.Elem(), n.childPath(path, i))
 		}
 	default:
+		if whole, fraction, _ := bytes.Cut(n.Raw, []byte(".")); n.Kind == '0' && !custom && kind != reflect.String && len(bytes.Trim(fraction, "0")) == 0 {
+			n.Raw = whole // encoding/json would refuse 60.0 for an int
+		}
 		err := json.Unmarshal(n.JSON(), reflect.New(t).Interface())
 		if _, mistyped := errors.AsType[*json.UnmarshalTypeError](err); !custom && (mistyped || n.Kind == 'n') {
 			c.fault(n, path, "%s", mismatch(n, t))

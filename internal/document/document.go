@@ -69,7 +69,7 @@ type Doc struct {
 
 // quotedStart tells broken JSON from YAML, which would accept some of it and
 // read, say, a comment as a key.
-var quotedStart = regexp.MustCompile(`^\s*[\[{][\s\[{]*["/]`)
+var quotedStart = regexp.MustCompile(`^\s*(?:[\[{][\s\[{]*["/]|//|/\*)`)
 
 // Parse reads JSON or YAML, in UTF-8 or, after a byte order mark, UTF-16. It
 // fails with [Errors] or [agent.ErrTooLarge].

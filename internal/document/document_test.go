@@ -57,6 +57,13 @@ func TestYAMLKeepsWhatWasTyped(t *testing.T) {
 	}
 }
 
+func TestWholeNumberMayHaveAPoint(t *testing.T) {
+	var got item
+	if err := document.Decode([]byte(`{"count": 60.0}`), &got); err != nil || got.Count != 60 {
+		t.Errorf("got %v, %v", got, err)
+	}
+}
+
 var faults = map[string]string{
 	"Name: a\nitems:\n- count: many\n- cuont: 1": "line 1: Name: unknown field; want one of extra, items, name\n" +
 		"line 3: items[0].count: got text, want a whole number within range\nline 4: items[1].cuont: unknown field",
@@ -65,9 +72,12 @@ var faults = map[string]string{
 	"[]":                               "got a list, want an object",
 	"{\"name\": \"a\",\n\"name\": 1}":  `line 2: the key "name" appears twice`,
 	"name: a\nname: b":                 `line 2: the key "name" appears twice`,
-	"{\"name\": \"a\",\n// note\n}":    "line 2: not valid JSON",
+	"{\"name\": \"a\",\n// note\n}":    "line 2: not valid JSON: it has no comments",
 	"{\"name\": \"a\"}\n{}":            "line 2: not valid JSON",
-	"name: a\n\titems: []":             "line 2: not valid YAML",
+	"name: a\n\titems: []":             "indent with spaces",
+	"name:\u00A0a\nitems: []":          "no-break space",
+	"```yaml\nname: a\n```":            "remove the ``` lines",
+	"items: [{count: 2.5}]":            "want a whole number",
 	"name: a\n---\nname: b":            "a second document",
 	"name: !args.done":                 "line 1: !args.done is read as a YAML tag",
 	"name: {{who}}":                    "line 1: a key must be text",

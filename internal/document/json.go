@@ -25,6 +25,9 @@ func ReadJSON(data []byte) (*Node, error) {
 			return nil, faultAt(r.lineAt(offset), "", duplicateKey, brief(syntax.JSONPointer.LastToken()))
 		}
 	}
+	if bytes.HasPrefix(data[min(int(offset), len(data)):], []byte("/")) {
+		err = errors.New("it has no comments; YAML has them, with #")
+	}
 	return nil, faultAt(r.lineAt(offset), "", "not valid JSON: %v", err)
 }
 

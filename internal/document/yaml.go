@@ -22,7 +22,7 @@ func readYAML(data []byte) (*Node, error) {
 			break
 		}
 		if load, ok := errors.AsType[*yaml.LoadError](err); ok {
-			return nil, faultAt(load.Mark.Line, "", "not valid YAML: %s", strings.TrimSpace(load.Message+" "+load.ContextMsg))
+			return nil, faultAt(load.Mark.Line, "", "not valid YAML: %s%s", strings.TrimSpace(load.Message+" "+load.ContextMsg), hint(data, load.Mark.Line))
 		}
 		switch {
 		case err != nil:
@@ -39,6 +39,22 @@ func readYAML(data []byte) (*Node, error) {
 	}
 	r := yamlReader{budget: MaxSize + 8*len(data)}
 	return r.value(root, 0)
+}
+
+// hint names what pasting most often leaves on a faulty line or the one before.
+func hint(data []byte, line int) string {
+	for text := range strings.Lines(string(data)) {
+		switch line--; {
+		case line > 1 || line < 0:
+		case strings.HasPrefix(text, "```"):
+			return "; remove the ``` lines"
+		case strings.HasPrefix(strings.TrimLeft(text, " "), "\t"):
+			return "; indent with spaces, not tabs"
+		case strings.Contains(text, "\u00A0"):
+			return "; replace the no-break space on this line or the one before"
+		}
+	}
+	return ""
 }
 
 // A yamlReader expands aliases within a budget, since a few lines of them can
