@@ -1,0 +1,82 @@
+package monitor_test
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"log"
+	"time"
+
+	"github.com/turnkeep/turnkeep/agent"
+	"github.com/turnkeep/turnkeep/agent/action"
+	"github.com/turnkeep/turnkeep/clock"
+	"github.com/turnkeep/turnkeep/monitor"
+	"github.com/turnkeep/turnkeep/store/memory"
+)
+
+// A host with no other part of turnkeep gets wakes in a sink of its own.
+func Example() {
+	ctx := context.Background()
+	now := clock.NewManual(time.Date(2030, 3, 4, 9, 0, 0, 0, time.UTC))
+	monitors, err := monitor.New(memory.New(memory.Options{Clock: now}), monitor.Config{
+		Sink: func(_ context.Context, w monitor.Wake) error {
+			fmt.Println(w.At.Format(time.Kitchen), w.Conversation, w.Note)
+			return nil
+		},
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	_, err = monitors.Arm(ctx, monitor.Watch{
+		Ref:   agent.Ref{Conversation: "chat-1"},
+		Type:  monitor.TimeWatch,
+		Delay: 2 * time.Hour,
+		Note:  "Ask whether the parcel came.",
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	// A service calls monitors.Run instead.
+	if err := now.Play(ctx, 3*time.Hour, monitors.RunDue); err != nil {
+		log.Fatal(err)
+	}
+	// Output: 11:00AM chat-1 Ask whether the parcel came.
+}
+
+func ExampleMonitors_DocumentChanged() {
+	ctx := context.Background()
+	var docs action.MemoryDocuments
+	monitors, err := monitor.New(memory.New(memory.Options{}), monitor.Config{
+		Documents: &docs,
+		Sink: func(_ context.Context, w monitor.Wake) error {
+			fmt.Println(w.State, string(w.Snapshot))
+			return nil
+		},
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	_, err = monitors.Arm(ctx, monitor.Watch{
+		Ref:       agent.Ref{Conversation: "chat-1"},
+		Type:      monitor.DocumentWatch,
+		ItemType:  "ct:orders",
+		ItemID:    "1042",
+		Condition: `maps.get(doc, 'parcel.status', '') == 'shipped'`,
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	for _, order := range []string{`{"paid":true}`, `{"paid":true,"parcel":{"status":"shipped"}}`} {
+		docs.Put("", "ct:orders", "1042", json.RawMessage(order))
+		if err := monitors.DocumentChanged(ctx, "", "ct:orders", "1042"); err != nil {
+			log.Fatal(err)
+		}
+		if _, err := monitors.RunDue(ctx); err != nil {
+			log.Fatal(err)
+		}
+	}
+	// Output: fired {"paid":true,"parcel":{"status":"shipped"}}
+}
