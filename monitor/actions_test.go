@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/turnkeep/turnkeep"
 	"github.com/turnkeep/turnkeep/agent"
 	"github.com/turnkeep/turnkeep/agent/action"
 	"github.com/turnkeep/turnkeep/agent/definition"
@@ -20,6 +21,7 @@ import (
 	"github.com/turnkeep/turnkeep/agent/scripted"
 	"github.com/turnkeep/turnkeep/internal/netguard"
 	"github.com/turnkeep/turnkeep/monitor"
+	"github.com/turnkeep/turnkeep/release"
 )
 
 func named(actions []agent.Action, name string) agent.Action {
@@ -324,4 +326,31 @@ func TestWhichEditsOfADefinitionStopAMonitor(t *testing.T) {
 		s.serve(c.from, c.to)
 		equal(t, "after the edit "+c.to, s.get(id).State, c.want)
 	}
+}
+
+func TestAnotherServingVersionStopsAMonitorAtOnce(t *testing.T) {
+	everywhere(t, func(t *testing.T, w *world) {
+		rt, err := turnkeep.New(w.store, turnkeep.Config{
+			Notify: w.config.Notify, Logger: quiet,
+			Definitions: &definition.Config{Providers: map[string]agent.Provider{"scripted": scripted.Model{}.Provider()}},
+		})
+		ok(t, err)
+		w.Monitors = rt.Monitors
+		save := func(text string) {
+			def, err := definition.Parse([]byte(text))
+			ok(t, err)
+			ctx := agent.WithPrincipal(t.Context(), agent.Principal{Kind: agent.Person, ID: "author", Scopes: []string{"automation:admin"}})
+			_, err = rt.Releases.Save(ctx, chat.Tenant, release.SaveRequest{AgentID: "shop", Definition: def})
+			ok(t, err)
+			w.play(0)
+		}
+		const text = "model: {provider: scripted}\ntools: [{name: price, description: first, output: {main: {price: 120}}}]"
+		save(text)
+		id := w.arm(cheap(chat))
+		save(strings.Replace(text, "first", "second", 1))
+		w.expect(id, monitor.Armed, 0)
+		save(strings.Replace(text, "120", "80", 1))
+		w.expect(id, monitor.Errored, 0)
+		contains(t, w.notices[0].Reason, "has changed")
+	})
 }

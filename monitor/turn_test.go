@@ -63,9 +63,9 @@ func TestWakeIsATurnWithoutAWindow(t *testing.T) {
 		equal(t, "time", turns[0].Now, start.Add(time.Hour))
 		equal(t, "input", turns[0].Text(), "Monitor "+id+" fired.\nNote: the oven")
 		equal(t, "kind", turns[0].Input[0].Kind, agent.KindEvent)
-		fate, err := d.Fate(t.Context(), chat, id)
+		history, _, err := d.History(t.Context(), chat, agent.Page{})
 		ok(t, err)
-		equal(t, "fate", fate.State, debounce.Answered)
+		equal(t, "history", []string{history[0].ID, string(history[0].Fate.State)}, []string{id, "answered"})
 	})
 }
 
