@@ -160,10 +160,14 @@ func TestAMishapAtAnyStepLeavesAnAcceptedHistoryAndRepeatsNothing(t *testing.T) 
 			}
 		})
 	}
+	stride := int32(1)
+	if racing() {
+		stride = 5
+	}
 	for name := range models {
 		for _, mishap := range []string{"takeover", "timeout", "crash"} {
 			n := int32(1)
-			for struck := true; struck && !t.Failed(); n++ {
+			for struck := true; struck && !t.Failed(); n += stride {
 				t.Run(fmt.Sprintf("%s/%s/%d", name, mishap, n), func(t *testing.T) {
 					struck = false
 					synctest.Test(t, func(t *testing.T) { struck = (&scene{mishap: mishap, n: n}).play(t, models, name) })

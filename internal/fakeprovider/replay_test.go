@@ -28,8 +28,7 @@ func TestRecordedConversationsReplay(t *testing.T) {
 	if len(airline.Conversations) != 100 {
 		t.Fatalf("the corpus has %d conversations", len(airline.Conversations))
 	}
-	// The race detector makes this ten times slower, and learns as much from a few.
-	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+	if racing() {
 		airline.Conversations = airline.Conversations[:4]
 	}
 	eachDialect(t, func(t *testing.T, d dialect) {
@@ -122,4 +121,11 @@ func check(t *testing.T, err error) {
 	if err != nil {
 		t.Fatal(err)
 	}
+}
+
+// racing reports whether the race detector is on. It makes the long tests ten
+// times slower and learns as much from a sample.
+func racing() bool {
+	info, ok := debug.ReadBuildInfo()
+	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 }
