@@ -24,6 +24,8 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/turnkeep/turnkeep/debounce"
 )
 
@@ -39,7 +41,7 @@ func main() {
 
 func run(ctx context.Context, args []string, stdout io.Writer) error {
 	const s = time.Second
-	windows := []time.Duration{0, 3 * s, 5 * s, 10 * s, 20 * s, 30 * s, 60 * s}
+	windows := []time.Duration{3 * s, 5 * s, 10 * s, 30 * s, 60 * s}
 	flags := flag.NewFlagSet("replay", flag.ExitOnError)
 	flags.Func("window", "replay only this `duration`", func(text string) error {
 		window, err := time.ParseDuration(text)
@@ -70,10 +72,15 @@ func run(ctx context.Context, args []string, stdout io.Writer) error {
 		return err
 	}
 	results := make([][]turn, len(windows))
+	var replays errgroup.Group
 	for i, window := range windows {
-		if results[i], err = replay(ctx, log, debounce.Channel{Window: &window, Pause: *pause}); err != nil {
+		replays.Go(func() (err error) {
+			results[i], err = replay(ctx, log, debounce.Channel{Window: &window, Pause: *pause})
 			return err
-		}
+		})
+	}
+	if err := replays.Wait(); err != nil {
+		return err
 	}
 	if *asJSON {
 		return printTurns(stdout, results[0])
