@@ -104,6 +104,11 @@ func joinURL(structure [2]bool, valueAtSeam bool) operation {
 		if _, rest, absolute := strings.Cut(pieces[0], "://"); valueAtSeam && absolute && !strings.ContainsAny(rest, "/?#") {
 			return types.NewErr("a value cannot be part of a URL's host: put a / before it")
 		}
+		// An empty id would turn a request for one thing into one for all of them.
+		empty := pieces[1] == "" || pieces[1][0] == '/' || pieces[1][0] == '?'
+		if valueAtSeam && empty && strings.HasSuffix(pieces[0], "/") && !strings.Contains(pieces[0], "?") {
+			return types.NewErr("a value in a URL's path is empty")
+		}
 		return types.String(pieces[0] + pieces[1])
 	}
 }
