@@ -54,7 +54,7 @@ func TestFirstCheckFollowsArmingAndTheSweepCatchesTheRest(t *testing.T) {
 }
 
 func TestHintDuringACheckIsNotLost(t *testing.T) {
-	everywhere(t, func(t *testing.T, w *world) {
+	everywhere(t, func(_ *testing.T, w *world) {
 		w.put(running)
 		id := w.arm(jobDone(chat))
 		w.onRead = func() error {

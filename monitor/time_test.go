@@ -55,7 +55,7 @@ func TestExpiryDefaultsAndBounds(t *testing.T) {
 }
 
 func TestLateWorkerFiresUntilExpiry(t *testing.T) {
-	everywhere(t, func(t *testing.T, w *world) {
+	everywhere(t, func(_ *testing.T, w *world) {
 		short := with(reminder(chat, time.Hour), func(w *monitor.Watch) { w.TTL = time.Hour })
 		onTheDot := w.arm(short)
 		w.clock.Advance(time.Hour + time.Second) // no worker is ever exactly on time
