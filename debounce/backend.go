@@ -109,7 +109,7 @@ func (a *attempt) end(e agent.Entry, out outcome) error {
 		err := a.d.recordOutcome(a.job.Settle(), a.ref, a.head.Epoch, seq, out)
 		a.mu.Lock()
 		defer a.mu.Unlock()
-		if err == nil {
+		if err == nil || errors.Is(err, agent.ErrFenced) {
 			delete(a.begun, e.Effect.ID)
 		}
 		if len(a.begun) == 0 && a.idle != nil {

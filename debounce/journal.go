@@ -149,6 +149,13 @@ func (d *Debouncer) ResolveUnknown(ctx context.Context, ref agent.Ref, id string
 	if i < 0 {
 		return fmt.Errorf("%w: no unknown outcome has the id %q", agent.ErrNotFound, id)
 	}
+	if e := unknown[i]; e.Kind == agent.KindCall {
+		for _, resolve := range d.db.Resolvers {
+			if err := resolve(ctx, ref, e.Turn+"/"+e.Effect.ID, happened); err != nil {
+				return err
+			}
+		}
+	}
 	out := outcome{status: agent.StatusDone}
 	if !happened {
 		out = outcome{status: agent.StatusFailed, text: "a person found that it did not happen"}
