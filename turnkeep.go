@@ -104,7 +104,7 @@ func New(s store.Store, cfg Config) (*Runtime, error) {
 	if cfg.Definitions != nil {
 		cfg.Tests.Host = sys.Definitions
 		if rt.Tests, err = testkit.NewService(sys.DB, cfg.Tests); err != nil {
-			return nil, fmt.Errorf("Config.Tests: %w", err)
+			return nil, fmt.Errorf("configuring Tests: %w", err)
 		}
 	}
 	return rt, nil

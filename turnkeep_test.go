@@ -112,6 +112,31 @@ func TestOnlyAFullPassOfTheDraftOpensTheGate(t *testing.T) {
 	})
 }
 
+func TestALaterFailureWithdrawsThePass(t *testing.T) {
+	mood := "good"
+	h := newHost(t, inMemory, func(c *turnkeep.Config) {
+		c.Definitions.Providers["parrot"] = agent.Provider{New: func(agent.ModelConfig) (agent.Model, error) {
+			return parrot.New(agent.ModelConfig{Name: mood})
+		}}
+	})
+	h.save(saying("moody", `"tests": [{"name": "a", "turns": [{"user": "hello", "expect": {"reply_match": ["good"]}}]}]`))
+	equal(t, h.test().Status, testkit.Passed)
+	mood = "bad"
+	equal(t, h.test().Status, testkit.Failed)
+	wantError(t, failure(h.publish()), release.ErrNotPassed)
+}
+
+func TestWhatAStepSendsOutsideATurnJoinsTheHistory(t *testing.T) {
+	h := newHost(t, inMemory)
+	h.ship(saying("one", oneStep(action.SendToContact, fmt.Sprintf(`{"conversationId": %q, "text": "Your car is ready"}`, chat.Conversation))))
+	tool := must(must(h.Releases.Program(h.ctx, tenant, desk, "")).Tool("it"))
+	check(must(tool.Run(h.ctx, action.Scope{Ref: agent.Ref{Tenant: tenant}}, json.RawMessage(`{}`))).Steps[0].Err)
+	equal(t, h.sender.Texts(), []string{"Your car is ready"})
+	history, _, err := h.History(h.ctx, chat, agent.Page{})
+	check(err)
+	equal(t, history[0].Author, agent.FromAutomation)
+}
+
 func TestAStepCannotTestOrShipItsAgent(t *testing.T) {
 	var h *host
 	var errs []error

@@ -15,57 +15,58 @@ import (
 	"github.com/turnkeep/turnkeep/store"
 )
 
-// Each replica saves, has every other draft pass, publishes what it saved and
-// rolls back, while the others do the same to the same agent.
+// Each replica saves, has two drafts in three pass, and publishes and activates
+// whatever it last reviewed, while the others do the same to the same agent.
 func TestRacingReplicasPublishOnlyWhatWasReviewedAndTested(t *testing.T) {
 	stores.Each(t, func(t *testing.T, open stores.Open) {
-		const replicas, wanted = 4, 3 // releases of each
+		const replicas, rounds = 4, 9
 		first := hostOn(t, open(nil), nil)
 		first.ship(saying("first"))
 		var (
-			wg                 sync.WaitGroup
-			reviewed           sync.Map // from a release's id to the text that its publisher saved
-			saves, activations atomic.Int64
+			wg                     sync.WaitGroup
+			reviewed               sync.Map // from a release's id to the text that its publisher saw
+			published, activations atomic.Int64
 		)
-		lost := func(err error) bool {
+		won := func(err error) bool {
 			if err != nil && !errors.Is(err, agent.ErrConflict) {
 				t.Error(err)
 			}
-			return err != nil
+			return err == nil
 		}
 		for r := range replicas {
 			h := first.replica()
 			wg.Go(func() {
-				for i, won := 0, 0; won < wanted && !t.Failed(); i++ {
-					// Texts recur, so that a hash can come back and a pass precede its save.
-					text, passes := fmt.Sprintf("replica %d draft %d", r%2, i%2), i%2 == 0
+				for round := range rounds {
+					text := fmt.Sprintf("draft %d of replica %d", round, r)
 					d := h.save(saying(text, someTests))
-					saves.Add(1)
-					if passes {
+					if round%3 != 0 {
 						h.grade(d, "run of "+text)
 					}
-					req := request(d)
-					req.Activate = new(won%2 == 0)
-					rel, err := h.Publish(h.ctx, tenant, req)
-					if lost(err) {
+					rel, err := h.Publish(h.ctx, tenant, request(d))
+					for stale := new(release.StaleError); errors.As(err, &stale); {
+						d = stale.Draft
+						rel, err = h.Publish(h.ctx, tenant, request(d))
+					}
+					if !won(err) {
 						continue
 					}
-					won++
-					if reviewed.Store(rel.ID, text); !passes {
-						t.Errorf("%q was published untested", text)
-					}
-					if !lost(h.setLive(rel)) {
+					published.Add(1)
+					reviewed.Store(rel.ID, d.Definition.Model.Name)
+					if won(h.setLive(rel)) {
 						activations.Add(1)
 					}
 				}
 			})
 		}
 		wg.Wait()
+		if published.Load() == 0 { // whoever passed the very last draft must get through
+			t.Fatal("nothing was published")
+		}
 
 		list, _, err := first.List(first.ctx, tenant, desk, agent.Page{})
 		check(err)
 		slices.Reverse(list)
-		equal(t, len(list), 1+replicas*wanted)
+		equal(t, int64(len(list)), 1+published.Load())
 		for i, rel := range list[1:] {
 			text, _ := reviewed.Load(rel.ID)
 			equal(t, rel.Number, int64(i+2))
@@ -74,7 +75,7 @@ func TestRacingReplicasPublishOnlyWhatWasReviewedAndTested(t *testing.T) {
 		}
 
 		events := wholeAudit(first)
-		equal(t, int64(len(events)), 1+saves.Load()+int64(len(list))+activations.Load())
+		equal(t, int64(len(events)), 1+replicas*rounds+int64(len(list))+activations.Load())
 		live := ""
 		for i, e := range events {
 			equal(t, e.Seq, int64(i+1))

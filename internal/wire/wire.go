@@ -193,7 +193,7 @@ func (sys *System) addReleases(cfg Config) error {
 // within says which part of the configuration an error is about.
 func within(field string, err error) error {
 	if err != nil {
-		return fmt.Errorf("Config.%s: %w", field, err)
+		return fmt.Errorf("configuring %s: %w", field, err)
 	}
 	return nil
 }
