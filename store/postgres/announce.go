@@ -6,6 +6,9 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgtype"
 )
 
 const (
@@ -81,5 +84,6 @@ func (a *announcer) close() {
 
 // notify names queues on the schema's channel. A lost hint costs only a delay.
 func (s *Store) notify(ctx context.Context, queues []string) {
-	_, _ = s.pool.Exec(ctx, "SELECT pg_notify($1, queue) FROM unnest($2::text[]) queue", s.mode, s.schema, queues)
+	params := [][]byte{[]byte(s.schema), arrayOf(pgtype.TextOID, queues)}
+	_ = s.call(ctx, "SELECT pg_notify($1, queue) FROM unnest($2::text[]) queue", params, func(*pgconn.ResultReader) {})
 }

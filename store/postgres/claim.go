@@ -19,17 +19,21 @@ import (
 // for up to a second.
 func (s *Store) Claim(ctx context.Context, c store.Claim) (store.Claimed, error) {
 	local := s.clock.Now()
-	now := pgtype.Int8{Int64: local.UnixMicro(), Valid: !s.serverTime}
+	var now []byte
+	if !s.serverTime {
+		now = bigint(local.UnixMicro())
+	}
 	floor := s.floor(c.Queue)
 	since, survey := floor.begin(local)
-	records, end, err := s.query(ctx, s.sql.claim, c.Queue, byteStrings(c.Skip), c.Limit, c.Lease.Microseconds(), since, now)
+	records, end, err := s.list(ctx, s.sql.claim,
+		[]byte(c.Queue), arrayOf(pgtype.ByteaOID, c.Skip), bigint(int64(c.Limit)), bigint(c.Lease.Microseconds()), bigint(since), now)
 	if err != nil {
 		return store.Claimed{}, fmt.Errorf("postgres: claim: %w", err)
 	}
 	floor.end(survey, end, len(records))
 	claimed := store.Claimed{Records: records, Now: timeOf(end.now)}
-	if end.next.Valid {
-		claimed.Next = timeOf(end.next.Int64)
+	if end.next != never {
+		claimed.Next = timeOf(end.next)
 	}
 	return claimed, nil
 }
@@ -68,7 +72,7 @@ func (f *floor) begin(now time.Time) (since int64, survey int) {
 	defer f.mu.Unlock()
 	if now.Sub(f.surveyed).Abs() >= surveyEvery {
 		f.survey++
-		f.at, f.known, f.surveyed = math.MaxInt64, false, now
+		f.at, f.known, f.surveyed = never, false, now
 		f.wasBusy, f.leased = f.leased > busyLeases, 0
 		return math.MinInt64, f.survey
 	}
@@ -84,10 +88,7 @@ func (f *floor) end(survey int, t trailer, leased int) {
 	defer f.mu.Unlock()
 	f.leased += leased
 	if survey == f.survey {
-		f.at, f.known = min(f.at, t.now-floorMargin.Microseconds()), true
-		if t.head.Valid {
-			f.at = min(f.at, t.head.Int64)
-		}
+		f.at, f.known = min(f.at, t.head, t.now-floorMargin.Microseconds()), true
 	}
 }
 

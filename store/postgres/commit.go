@@ -3,8 +3,12 @@ package postgres
 import (
 	"cmp"
 	"context"
+	"encoding/binary"
 	"fmt"
 	"slices"
+
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/turnkeep/turnkeep/store"
 )
@@ -22,11 +26,14 @@ func (s *Store) Commit(ctx context.Context, txs []store.Tx) ([]bool, error) {
 		return nil, err
 	}
 	committed := slices.Repeat([]bool{true}, len(txs))
-	var steps []step
+	steps := make([]step, 0, 3*len(txs))
 	for i, size := 0, 0; i < len(txs); i++ {
 		for j := range txs[i] {
 			op := &txs[i][j]
-			steps = append(steps, step{op, int32(i)})
+			if op.Kind != store.Put {
+				op = &store.Op{Kind: op.Kind, Record: store.Record{Key: op.Key, Version: op.Version}}
+			}
+			steps = append(steps, step{op, i})
 			size += len(op.Key) + len(op.Value)
 		}
 		full := (i+1)%statementTxs == 0 || size >= statementBytes
@@ -43,20 +50,22 @@ func (s *Store) Commit(ctx context.Context, txs []store.Tx) ([]bool, error) {
 // A step is an operation and the number of its transaction.
 type step struct {
 	*store.Op
-	tx int32
+	tx int
 }
 
 // apply commits whole transactions in one statement, and clears committed for
 // those that conflict.
 func (s *Store) apply(ctx context.Context, steps []step, committed []bool) error {
-	args := s.arguments(steps)
-	var (
-		failed []int32
-		now    int64
-	)
-	if err := retry(ctx, func() error { return s.pool.QueryRow(ctx, s.sql.commit, args...).Scan(&failed, &now) }); err != nil {
+	var answer []int64
+	err := s.call(ctx, s.sql.commit, parameters(steps), func(rows *pgconn.ResultReader) {
+		for answer = nil; rows.NextRow(); {
+			answer = append(answer, bigintOf(rows.Values()[0]))
+		}
+	})
+	if err != nil {
 		return err
 	}
+	now, failed := answer[0], answer[1:]
 	for _, tx := range failed {
 		committed[tx] = false
 	}
@@ -79,8 +88,8 @@ func (s *Store) apply(ctx context.Context, steps []step, committed []bool) error
 	return nil
 }
 
-// arguments sorts steps and lays them out as the schema's commit function takes them.
-func (s *Store) arguments(steps []step) []any {
+// parameters sorts steps and lays them out as the schema's commit function takes them.
+func parameters(steps []step) [][]byte {
 	slices.SortFunc(steps, func(a, b step) int {
 		switch aNew, bNew := a.Version == store.Absent, b.Version == store.Absent; {
 		case aNew == bNew:
@@ -90,26 +99,23 @@ func (s *Store) arguments(steps []step) []any {
 		}
 		return -1
 	})
-	var (
-		n                     = len(steps)
-		held                  int32
-		txs, kinds            = make([]int32, n), make([]int32, n)
-		guards, leases, dues  = make([]int64, n), make([]int64, n), make([]int64, n)
-		keys, tenants, values = make([][]byte, n), make([][]byte, n), make([][]byte, n)
-		queues                = make([]string, n)
-	)
-	for i, st := range steps {
-		txs[i], kinds[i], keys[i], guards[i] = st.tx, int32(st.Kind), []byte(st.Key), int64(st.Version)
+	n, held, keyBytes, valueBytes := len(steps), 0, 0, 0
+	for _, st := range steps {
+		keyBytes, valueBytes = keyBytes+len(st.Key), valueBytes+len(st.Value)
 		if st.Version != store.Absent {
 			held++
 		}
-		if st.Kind != store.Put {
-			continue
-		}
-		values[i], leases[i] = st.Value, int64(st.Lease)
-		if st.Due.Queue != "" {
-			queues[i], tenants[i], dues[i] = st.Due.Queue, []byte(st.Due.Tenant), st.Due.At.UnixMicro()
-		}
 	}
-	return []any{s.mode, held, txs, kinds, keys, guards, leases, dues, queues, tenants, values}
+	bigints := func() array { return newArray(pgtype.Int8OID, n, 8*n) }
+	txs, kinds, guards, leases, dues := bigints(), bigints(), bigints(), bigints(), bigints()
+	keys, values := newArray(pgtype.ByteaOID, n, keyBytes), newArray(pgtype.ByteaOID, n, valueBytes)
+	queues, tenants := newArray(pgtype.TextOID, n, 8*n), newArray(pgtype.ByteaOID, n, 8*n)
+	for _, st := range steps {
+		txs, kinds = txs.appendBigint(int64(st.tx)), kinds.appendBigint(int64(st.Kind))
+		keys, guards = appendBytes(keys, st.Key), guards.appendBigint(int64(st.Version))
+		values, leases = appendBytes(values, st.Value), leases.appendBigint(int64(st.Lease))
+		queues, tenants = appendBytes(queues, st.Due.Queue), appendBytes(tenants, st.Due.Tenant)
+		dues = dues.appendBigint(st.Due.At.UnixMicro())
+	}
+	return [][]byte{binary.BigEndian.AppendUint32(nil, uint32(held)), txs, kinds, keys, guards, leases, dues, queues, tenants, values}
 }

@@ -38,7 +38,7 @@ type Store struct {
 	pool    *pgxpool.Pool
 	ownPool bool
 	schema  string
-	mode    pgx.QueryExecMode
+	prepare bool // connections keep their sessions, and so their prepared statements
 	sql     struct{ get, scan, commit, claim string }
 
 	clock      clock.Clock
@@ -95,7 +95,6 @@ func New(ctx context.Context, pool *pgxpool.Pool, opts ...Options) (*Store, erro
 	s := &Store{
 		pool:       pool,
 		schema:     cmp.Or(o.Schema, "turnkeep"),
-		mode:       pool.Config().ConnConfig.DefaultQueryExecMode,
 		clock:      o.Clock,
 		serverTime: o.Clock == nil,
 	}
@@ -105,21 +104,16 @@ func New(ctx context.Context, pool *pgxpool.Pool, opts ...Options) (*Store, erro
 	if s.serverTime {
 		s.clock = clock.Real{}
 	}
-	const rows = "SELECT version, lease, due, key, queue, tenant, value FROM {schema}."
-	s.sql.get = s.expand(rows + "get($1)")
-	s.sql.scan = s.expand(rows + "scan($1, $2, $3, $4)")
-	s.sql.claim = s.expand(rows + "claim($1, $2, $3, $4, $5, $6)")
-	s.sql.commit = s.expand("SELECT failed, now FROM {schema}.commit($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)")
+	s.sql.get = s.expand(selectRecords + "{schema}.get($1)")
+	s.sql.scan = s.expand(selectRecords + "{schema}.scan($1, $2, $3, $4)")
+	s.sql.claim = s.expand(selectRecords + "{schema}.claim($1, $2, $3, $4, $5, $6)")
+	s.sql.commit = s.expand("SELECT unnest({schema}.commit($1, $2, $3, $4, $5, $6, $7, $8, $9, $10))")
 
 	pooled, err := behindPooler(ctx, pool)
 	if err != nil {
 		return nil, fmt.Errorf("postgres: %w", err)
 	}
-	// A pooler may run each statement on another session, where the last one
-	// prepared or described is unknown.
-	if pooled && (s.mode == pgx.QueryExecModeCacheStatement || s.mode == pgx.QueryExecModeDescribeExec) {
-		s.mode = pgx.QueryExecModeCacheDescribe
-	}
+	s.prepare = !pooled && pool.Config().ConnConfig.DefaultQueryExecMode == pgx.QueryExecModeCacheStatement
 	if err := s.listeners.init(pool, pooled, o.ListenURL); err != nil {
 		return nil, fmt.Errorf("postgres: ListenURL: %w", err)
 	}

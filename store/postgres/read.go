@@ -2,9 +2,12 @@ package postgres
 
 import (
 	"bytes"
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
+	"math"
+	"slices"
+	"sort"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
@@ -13,97 +16,104 @@ import (
 	"github.com/turnkeep/turnkeep/store"
 )
 
+const selectRecords = "SELECT version, lease, due, key, queue, tenant, value FROM "
+
+// The columns of selectRecords.
+const (
+	colVersion = iota
+	colLease
+	colDue
+	colKey
+	colQueue
+	colTenant
+	colValue
+)
+
+func recordOf(key store.Key, columns [][]byte) store.Record {
+	r := store.Record{
+		Key:     key,
+		Version: store.Version(bigintOf(columns[colVersion])),
+		Value:   bytes.Clone(columns[colValue]),
+		Lease:   store.Version(bigintOf(columns[colLease])),
+	}
+	if queue := columns[colQueue]; queue != nil {
+		r.Due = store.Due{Queue: string(queue), Tenant: string(columns[colTenant]), At: timeOf(bigintOf(columns[colDue]))}
+	}
+	return r
+}
+
+// A trailer is the row without a key that ends the answers of get and claim.
+// Its head and next are [never] if there is no such time.
+type trailer struct{ now, head, next int64 }
+
+const never = math.MaxInt64
+
+// eachRecord calls f with each row but the trailer, which it returns.
+func eachRecord(rows *pgconn.ResultReader, f func(columns [][]byte)) (end trailer) {
+	for rows.NextRow() {
+		if columns := rows.Values(); columns[colKey] != nil {
+			f(columns)
+		} else {
+			end = trailer{bigintOf(columns[colVersion]), bigintOf(columns[colLease]), bigintOf(columns[colDue])}
+		}
+	}
+	return end
+}
+
 // Get implements [store.Store].
 func (s *Store) Get(ctx context.Context, keys []store.Key) ([]store.Record, time.Time, error) {
-	found, end, err := s.query(ctx, s.sql.get, byteStrings(keys))
+	// Sorted keys spare the server most of its sorting, and find their rows again.
+	order, sorted := make([]int, len(keys)), make([]store.Key, len(keys))
+	for i := range order {
+		order[i] = i
+	}
+	slices.SortFunc(order, func(i, j int) int { return cmp.Compare(keys[i], keys[j]) })
+	for n, i := range order {
+		sorted[n] = keys[i]
+	}
+
+	var end trailer
+	records := make([]store.Record, len(keys))
+	err := s.call(ctx, s.sql.get, [][]byte{arrayOf(pgtype.ByteaOID, sorted)}, func(rows *pgconn.ResultReader) {
+		for i, key := range keys {
+			records[i] = store.Record{Key: key}
+		}
+		end = eachRecord(rows, func(columns [][]byte) {
+			key := columns[colKey]
+			n := sort.Search(len(sorted), func(n int) bool { return sorted[n] >= store.Key(key) })
+			for ; n < len(sorted) && sorted[n] == store.Key(key); n++ {
+				records[order[n]] = recordOf(sorted[n], columns)
+			}
+		})
+	})
 	if err != nil {
 		return nil, time.Time{}, fmt.Errorf("postgres: get: %w", err)
-	}
-	index := make(map[store.Key]int, len(found))
-	for i, r := range found {
-		index[r.Key] = i
-	}
-	records := make([]store.Record, len(keys))
-	given := make([]bool, len(found))
-	for i, key := range keys {
-		j, ok := index[key]
-		if !ok {
-			records[i].Key = key
-			continue
-		}
-		records[i] = found[j]
-		if given[j] {
-			records[i].Value = bytes.Clone(found[j].Value)
-		}
-		given[j] = true
 	}
 	return records, timeOf(s.now(end.now)), nil
 }
 
 // Scan implements [store.Store].
 func (s *Store) Scan(ctx context.Context, r store.Range) ([]store.Record, error) {
-	records, _, err := s.query(ctx, s.sql.scan, []byte(r.Start), []byte(r.End), r.Limit, r.Reverse)
+	backward := []byte{0}
+	if r.Reverse {
+		backward[0] = 1
+	}
+	records, _, err := s.list(ctx, s.sql.scan, []byte(r.Start), []byte(r.End), bigint(int64(r.Limit)), backward)
 	if err != nil {
 		return nil, fmt.Errorf("postgres: scan: %w", err)
 	}
 	return records, nil
 }
 
-// A trailer is the row without a key that ends the answers of get and claim.
-type trailer struct {
-	now        int64
-	head, next pgtype.Int8
-}
-
-// query calls one of the schema's functions that return records.
-func (s *Store) query(ctx context.Context, sql string, args ...any) (records []store.Record, end trailer, err error) {
-	args = append([]any{s.mode}, args...)
-	err = retry(ctx, func() error {
+// list calls a function that returns records.
+func (s *Store) list(ctx context.Context, sql string, params ...[]byte) (records []store.Record, end trailer, err error) {
+	err = s.call(ctx, sql, params, func(rows *pgconn.ResultReader) {
 		records = nil
-		rows, err := s.pool.Query(ctx, sql, args...)
-		if err != nil {
-			return err
-		}
-		defer rows.Close()
-		var (
-			version     int64
-			lease, due  pgtype.Int8
-			queue       pgtype.Text
-			key, tenant pgtype.DriverBytes
-			value       []byte
-		)
-		columns := []any{&version, &lease, &due, &key, &queue, &tenant, &value}
-		for rows.Next() {
-			if err := rows.Scan(columns...); err != nil {
-				return err
-			}
-			if key == nil {
-				end = trailer{now: version, head: lease, next: due}
-				continue
-			}
-			r := store.Record{Key: store.Key(key), Version: store.Version(version), Value: value, Lease: store.Version(lease.Int64)}
-			if queue.Valid {
-				r.Due = store.Due{Queue: queue.String, Tenant: string(tenant), At: timeOf(due.Int64)}
-			}
-			records = append(records, r)
-		}
-		return rows.Err()
+		end = eachRecord(rows, func(columns [][]byte) {
+			records = append(records, recordOf(store.Key(columns[colKey]), columns))
+		})
 	})
 	return records, end, err
-}
-
-// retry repeats a call that the server rolled back in favour of another, as it
-// does where the host's default isolation is stricter than read committed.
-func retry(ctx context.Context, call func() error) error {
-	const serializationFailure, deadlockDetected = "40001", "40P01"
-	for ctx.Err() == nil {
-		err := call()
-		pgErr, ok := errors.AsType[*pgconn.PgError](err)
-		if !ok || pgErr.Code != serializationFailure && pgErr.Code != deadlockDetected {
-			return err
-		}
-	}
-	return ctx.Err()
 }
 
 // now returns the store's time, given the server's.
@@ -115,12 +125,3 @@ func (s *Store) now(server int64) int64 {
 }
 
 func timeOf(micros int64) time.Time { return time.UnixMicro(micros).UTC() }
-
-// byteStrings never returns nil, which pgx would send as NULL.
-func byteStrings[S ~string](strings []S) [][]byte {
-	out := make([][]byte, len(strings))
-	for i, s := range strings {
-		out[i] = []byte(s)
-	}
-	return out
-}

@@ -36,9 +36,10 @@ CREATE INDEX records_due ON {schema}.records (queue, due) WHERE queue IS NOT NUL
 CREATE FUNCTION {schema}.micros() RETURNS bigint LANGUAGE sql
 RETURN (date_part('epoch', clock_timestamp()) * 1e6)::bigint;
 
--- A trailer ends an answer. It has no key, and carries times in the numeric columns.
+-- A trailer ends an answer. It has no key, and carries times in the numeric
+-- columns, where the greatest number stands for none.
 CREATE FUNCTION {schema}.trailer(now bigint, head bigint, next bigint) RETURNS {schema}.records LANGUAGE sql IMMUTABLE
-RETURN ROW(now, head, next, NULL, NULL, NULL, NULL)::{schema}.records;
+RETURN ROW(now, coalesce(head, 9223372036854775807), coalesce(next, 9223372036854775807), NULL, NULL, NULL, NULL)::{schema}.records;
 
 CREATE FUNCTION {schema}.get(keys bytea[]) RETURNS SETOF {schema}.records LANGUAGE plpgsql {plans} AS $$
 BEGIN
@@ -55,27 +56,25 @@ BEGIN
     END IF;
 END $$;
 
--- commit applies operations given as parallel arrays, and returns the numbers of
--- the transactions that conflict. The first `held` operations expect a version,
--- the others expect no record, and each part is sorted by key.
+-- commit applies operations given as parallel arrays. The first `held` expect a
+-- version, the others expect no record, and each part is sorted by key. It
+-- returns the time, followed by the numbers of the transactions that conflict.
 --
 -- It cannot deadlock. Locks and then inserts are taken in key order, an insert
 -- never waits for a mere lock, and the last step waits for nothing.
 CREATE FUNCTION {schema}.commit(
-    held int, txs int[], kinds int[], keys bytea[], guards bigint[],
-    leases bigint[], dues bigint[], queues text[], tenants bytea[], vals bytea[],
-    OUT failed int[], OUT now bigint
-) LANGUAGE plpgsql {plans} AS $$
+    held int, txs bigint[], kinds bigint[], keys bytea[], guards bigint[],
+    leases bigint[], dues bigint[], queues text[], tenants bytea[], vals bytea[]
+) RETURNS bigint[] LANGUAGE plpgsql {plans} AS $$
 DECLARE
     put    CONSTANT int := 1;
     remove CONSTANT int := 2;
     total  CONSTANT int := cardinality(keys);
     fresh  CONSTANT bigint := nextval('{schema}.versions');
+    failed bigint[] := '{}';
     places tid[];
     undo   boolean := put <> ANY (kinds[held + 1:]);
 BEGIN
-    failed := '{}';
-
     IF held > 0 THEN
         SELECT array_agg(r.ctid), coalesce(array_agg(txs[i]) FILTER (WHERE r.ctid IS NULL), '{}') INTO places, failed
         FROM generate_series(1, held) i
@@ -116,7 +115,7 @@ BEGIN
         DELETE FROM {schema}.records WHERE ctid = ANY (ARRAY(
             SELECT places[i] FROM generate_series(1, held) i WHERE kinds[i] = remove AND txs[i] <> ALL (failed)));
     END IF;
-    now := {schema}.micros();
+    RETURN {schema}.micros() || failed;
 END $$;
 
 -- claim leases due records, looking no further back than `since`. A null `now`
