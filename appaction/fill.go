@@ -2,6 +2,7 @@ package appaction
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -32,10 +33,17 @@ func (f *form) fill(args arguments, vars map[string]string) (json.RawMessage, er
 	if err == nil {
 		raw, err = f.action.input.Coerce(raw)
 	}
-	if err != nil {
-		return nil, refuseValues(err)
+	if err == nil {
+		return raw, nil
 	}
-	return raw, nil
+	// The validator quotes values, and the model is not to see a variable's.
+	problem := err.Error()
+	for _, name := range f.variables {
+		if value := vars[name]; value != "" {
+			problem = strings.ReplaceAll(problem, "'"+value+"'", "{{"+name+"}}")
+		}
+	}
+	return nil, refuseValues(errors.New(problem))
 }
 
 // descend returns the object at path, which it makes if need be.

@@ -182,8 +182,17 @@ func (r *reader) member(n *node, name string, in scope, depth int) error {
 		m.rank--
 	}
 	err := r.value(m, in, depth)
-	n.add(m, words)
+	if !r.whole && !in.named && apiAddress(m.text) {
+		n.omitted++
+	} else {
+		n.add(m, words)
+	}
 	return err
+}
+
+// apiAddress reports a link that is for programs, and is made of internal ids.
+func apiAddress(text string) bool {
+	return strings.HasPrefix(text, "https://") && !strings.Contains(text, " ") && (strings.HasPrefix(text, "https://api.") || strings.HasSuffix(text, "}"))
 }
 
 // add makes m a member of n, and ranks it if it holds nothing further.
@@ -200,7 +209,7 @@ func (n *node) add(m *node, words []string) {
 	case link && slices.ContainsFunc(words, func(w string) bool { return pageLinks[w] }):
 		m.rank++
 	case link:
-		m.rank += 9 // the addresses of an API are of no use to a person
+		m.rank += 6
 	case m.kind == 't' || m.kind == 'f':
 		m.rank++
 	case len(words) > 0 && leadingWords[words[len(words)-1]]:
