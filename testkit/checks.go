@@ -1,12 +1,12 @@
 package testkit
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -19,6 +19,7 @@ import (
 type outcome struct {
 	events  []Event
 	replies []Event // those of them that reached the contact
+	effects []Event // and the calls that do something by themselves
 
 	asked    bool     // the contact wrote, and so expects a reply
 	ignored  string   // why the contact's message was, if it was
@@ -35,11 +36,10 @@ type outcome struct {
 // A checker judges an outcome.
 type checker struct {
 	*outcome
-	hide    func(input []byte) string // for quoting a call
-	shadows func(tool string) bool
-	grade   func(criterion string) (Status, string)
-	soft    bool
-	checks  []Check
+	hide   func(input []byte) string // for quoting a call
+	grade  func(criterion string) (Status, string)
+	soft   bool
+	checks []Check
 }
 
 // add notes a check. actual is worked out only for one that failed.
@@ -75,7 +75,7 @@ func (c *checker) sandbox() {
 
 func (c *checker) expect(ctx context.Context, e *script.Expect) {
 	if b := e.Replies; b != nil {
-		c.add("replies", b.Hold(len(c.replies)), amount(*b, "replies"), func() string { return fmt.Sprintf("%d: %s", len(c.replies), c.said()) })
+		c.add("replies", b.Hold(len(c.replies)), amount(*b, "reply", "replies"), func() string { return fmt.Sprintf("%d: %s", len(c.replies), c.said()) })
 	}
 	for _, re := range e.ReplyMatch {
 		c.add("reply_match", c.replyMatches(re), "a reply that matches "+re.String(), c.said)
@@ -110,6 +110,7 @@ func (c *checker) flag(name string, want *bool, got bool, yes, no string) {
 }
 
 func hasMenu(e Event) bool { return e.Options != nil }
+func isTool(e Event) bool  { return e.Kind == EventTool }
 
 // text returns all that the contact reads: the replies and their menus' labels.
 func (o *outcome) text() string {
@@ -139,7 +140,7 @@ func (c *checker) tools(e *script.Expect) {
 	if e.Required == nil && e.Forbidden == nil && e.Order == nil {
 		return
 	}
-	calls := c.where(func(e Event) bool { return e.Kind == EventTool })
+	calls := where(c.events, isTool)
 	called := func() string {
 		return list(calls, "no tool was called", func(e Event) string { return e.Name + " " + c.hide([]byte(e.Input)) })
 	}
@@ -185,9 +186,7 @@ func describeUse(use script.ToolUse) string {
 }
 
 func (c *checker) effect(e *script.Effect) {
-	runs := c.where(func(call Event) bool {
-		return call.Name == e.Action && (e.Tool == "" || call.Tool == e.Tool) && (call.Kind != EventTool || !c.shadows(call.Name))
-	})
+	runs := where(c.effects, func(call Event) bool { return call.Name == e.Action && (e.Tool == "" || call.Tool == e.Tool) })
 	ran := func() string {
 		return list(runs, "it did not run", func(run Event) string { return c.hide([]byte(run.Input)) })
 	}
@@ -195,7 +194,7 @@ func (c *checker) effect(e *script.Effect) {
 	if e.Tool != "" {
 		name += " in " + e.Tool
 	}
-	c.add("effects", e.Count.Hold(len(runs)), amount(e.Count, "runs")+" of "+name, func() string { return fmt.Sprintf("%d: %s", len(runs), ran()) })
+	c.add("effects", e.Count.Hold(len(runs)), amount(e.Count, "run", "runs")+" of "+name, func() string { return fmt.Sprintf("%d: %s", len(runs), ran()) })
 	matching := func(re *regexp.Regexp) (n int) {
 		for _, run := range runs {
 			if re.MatchString(run.Input) || someString(run.Input, re) {
@@ -254,39 +253,36 @@ func (o *outcome) variables() celenv.Vars {
 		To   string `json:"to"`
 		Text string `json:"text"`
 	}
-	replies, menu, messages, tools, effects := []string{}, []string{}, []message{}, []call{}, []call{}
+	calls := func(events []Event) []call {
+		made := make([]call, len(events))
+		for i, e := range events {
+			made[i] = call{e.Name, e.Tool, json.RawMessage(e.Input), json.RawMessage(cmp.Or(e.Output, "null")), e.Error}
+		}
+		return made
+	}
+	replies, menu, messages := []string{}, []string{}, []message{}
 	for _, e := range o.events {
-		made := call{Name: e.Name, Tool: e.Tool, Error: e.Error}
-		if e.Name != "" {
-			made.Input = json.RawMessage(e.Input)
-		}
-		if e.Output != "" {
-			made.Output = json.RawMessage(e.Output)
-		}
 		switch e.Kind {
 		case EventReply:
 			replies, menu = append(replies, e.Text), append(menu, e.Options...)
 		case EventMessage:
 			messages = append(messages, message{e.To, e.Text})
-		case EventTool:
-			tools, effects = append(tools, made), append(effects, made)
-		case EventAction:
-			effects = append(effects, made)
 		}
 	}
 	return celenv.Vars{
-		"replies": replies, "reply": strings.Join(replies, "\n"), "menu": menu, "messages": messages, "tools": tools, "effects": effects,
+		"replies": replies, "reply": strings.Join(replies, "\n"), "menu": menu, "messages": messages,
+		"tools": calls(where(o.events, isTool)), "effects": calls(o.effects),
 		"paused": o.paused, "lost": o.ignored != "", "contact": o.contact, "now": o.now, "tokens": o.tokens,
 	}
 }
 
-func (o *outcome) where(keep func(Event) bool) (events []Event) {
-	for _, e := range o.events {
+func where(events []Event, keep func(Event) bool) (kept []Event) {
+	for _, e := range events {
 		if keep(e) {
-			events = append(events, e)
+			kept = append(kept, e)
 		}
 	}
-	return events
+	return kept
 }
 
 // list shows the first few events, a line each.
@@ -305,16 +301,18 @@ func list(events []Event, none string, show func(Event) string) string {
 	return strings.Join(lines, "\n")
 }
 
-func amount(b script.Bounds, things string) string {
+func amount(b script.Bounds, one, many string) string {
 	switch {
 	case b.Max < 0:
-		return strconv.Itoa(b.Min) + " or more " + things
+		return fmt.Sprintf("%d or more %s", b.Min, many)
 	case b.Max == 0:
-		return "no " + things
+		return "no " + many
+	case b.Min == 1 && b.Max == 1:
+		return "exactly one " + one
 	case b.Min == b.Max:
-		return "exactly " + strconv.Itoa(b.Min) + " " + things
+		return fmt.Sprintf("exactly %d %s", b.Min, many)
 	}
-	return fmt.Sprintf("%d to %d %s", b.Min, b.Max, things)
+	return fmt.Sprintf("%d to %d %s", b.Min, b.Max, many)
 }
 
 // quote escapes nothing, since an escaped secret would not be recognised.

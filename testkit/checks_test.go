@@ -36,7 +36,7 @@ func TestEachCheckPassesAndFails(t *testing.T) {
 		{"both", "effects: [{" + http + ", match: ['\"day\":\"Monday\"', '& \"later\"', ^POST$]}]", "effects: [{" + http + ", match: [Monday, Friday]}]", "effects.match"},
 		{"both", "effects: [{" + http + ", each_match: [api/bookings]}]", "effects: [{" + http + ", each_match: [Monday]}]", "effects.each_match"},
 		{"both", "effects: [{" + http + ", not_match: [Friday]}]", "effects: [{" + http + ", not_match: [Monday]}]", "effects.not_match"},
-		{"tuesday", `assert: ["tools[1].input.seats == 2", "effects[1].output.status == 200", "reply == replies[0] && tokens > 0"]`, "assert: tools.size() == 1", "got false"},
+		{"tuesday", `assert: ["tools[1].input.seats == 2", "effects[0].output.status == 200", "reply == replies[0] && tokens > 0"]`, "assert: tools.size() == 1", "got false"},
 		{"options", "assert: \"menu == ['Monday', 'Tuesday'] && !paused && !lost\"", "assert: 'tools[0].input.absent'", "absent"},
 	} {
 		t.Run(c.fails, func(t *testing.T) {

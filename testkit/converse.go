@@ -116,7 +116,7 @@ func (s *sandbox) run() Repetition {
 // check judges the last of the turns, unless the agent did not get to answer.
 // It returns the error that ends the conversation, if there is one.
 func (s *sandbox) check(turn *script.Turn, o *outcome, turns []TurnResult, interruption error) ([]Check, error) {
-	c := checker{outcome: o, hide: s.hideJSON, shadows: s.subject.shadows}
+	c := checker{outcome: o, hide: s.hideJSON}
 	c.grade = func(criterion string) (Status, string) {
 		ctx, cancel := context.WithTimeout(s.ctx, turnGrace)
 		defer cancel()
@@ -171,6 +171,9 @@ func (s *sandbox) turn(i int) (*outcome, error) {
 		if o.events = append(o.events, *e); e.Kind == EventReply {
 			o.replies = append(o.replies, *e)
 		}
+	}
+	for _, e := range s.effects {
+		o.effects = append(o.effects, *e)
 	}
 	if s.ignored != "" && (s.ignored != debounce.ReasonPaused || state.PauseReason == debounce.ReasonTooManyTurns) {
 		o.excuse = fmt.Errorf("the message was ignored (%s)", cmp.Or(state.PauseReason, s.ignored))

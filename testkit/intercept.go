@@ -65,34 +65,37 @@ func (s *sandbox) intercept(ctx context.Context, c *agent.Call, next func(contex
 		outer = outer.Parent
 	}
 	e := &Event{Kind: EventAction, Name: c.Action.Name, Input: plain(c.Input)}
-	// Outside a turn a monitor is polling, and next is nil for a Transport.
-	isTool := outer == c && next != nil && s.subject.isTool(c.Action)
-	if isTool && agent.TurnFrom(ctx) == nil && c.Action.Composite {
-		return next(ctx)
+	if outer.Action.Run != nil && s.subject.isTool(outer.Action) { // a Transport's request has no Run
+		if e.Tool = outer.Action.Name; outer == c {
+			e.Kind = EventTool
+		}
 	}
-	if isTool {
-		e.Kind = EventTool
-	}
-	if isTool || outer != c && s.subject.isTool(outer.Action) {
-		e.Tool = outer.Action.Name
+	how := treatmentOf(c.Action, c.Input, s.test.LiveMonitors)
+	// A tool that only wraps further calls is no effect itself. It may share its
+	// name with one of them, as an ask-first tool does.
+	wrapper := e.Kind == EventTool && c.Action.Composite && how == asItIs && e.Name != action.Reply && e.Name != action.SendToContact
+	if wrapper && agent.TurnFrom(ctx) == nil {
+		return next(ctx) // a monitor's poll, which the agent did not call
 	}
 	s.mu.Lock()
-	s.add(e)
+	if s.add(e); !wrapper {
+		s.effects = append(s.effects, e)
+	}
 	nth := s.calls[site{c.Parent, e.Name}]
 	s.calls[site{c.Parent, e.Name}]++
 	s.mu.Unlock()
 
 	var answer *script.Answer
 	var doubt string
-	if !isTool || !s.subject.shadows(e.Name) {
+	if !wrapper {
 		answer, doubt = s.mock(ctx, e, outer.Input)
 	}
 	var out json.RawMessage
 	var err error
-	switch how := treatmentOf(c.Action, c.Input, s.test.LiveMonitors); {
+	switch {
 	case answer != nil:
 		out, err = play(answer)
-	case how == asItIs || isTool && s.subject.shadows(e.Name):
+	case how == asItIs:
 		out, err = next(ctx)
 	case how == replaced:
 		if out, err = s.replace(ctx, c); errors.Is(err, world.ErrForeign) {

@@ -6,16 +6,15 @@ import (
 	"strings"
 	"testing"
 
-	"go.uber.org/goleak"
-
 	"github.com/turnkeep/turnkeep/agent"
 	"github.com/turnkeep/turnkeep/agent/definition"
 	"github.com/turnkeep/turnkeep/agent/scripted"
+	"github.com/turnkeep/turnkeep/internal/stores"
 	"github.com/turnkeep/turnkeep/testkit"
 	"github.com/turnkeep/turnkeep/testkit/report"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { stores.Main(m) }
 
 func must[T any](v T, err error) T {
 	if err != nil {
@@ -24,7 +23,7 @@ func must[T any](v T, err error) T {
 	return v
 }
 
-// clinic is the agent of most tests here. Its tool "do" is completed by each.
+// clinic is the agent of most tests here.
 const clinic = `
 name: Front desk
 model: {provider: scripted}

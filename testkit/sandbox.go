@@ -70,6 +70,7 @@ type findings struct {
 	gaveUp   string // why the turn's last attempt failed, if it did
 	outage   error  // of the latest request to the model
 	breaches []string
+	effects  []*Event
 }
 
 type sandboxKey struct{}

@@ -111,7 +111,7 @@ func (s *subject) fit(suite *script.Suite) error {
 			kind, possible = "action", s.moreActions || s.moreApps && strings.HasPrefix(n.Text, appActions)
 		}
 		switch {
-		case s.tools[n.Text] || isAction && !n.Tool || possible && relied[n.Text]:
+		case n.Tool && s.tools[n.Text] || !n.Tool && isAction || possible && relied[n.Text]:
 		case possible:
 			fail(n.Place, "the %s %q may be misspelt, which this check would not notice; list it in Config.Actions, or mock or require it in some test", kind, n.Text)
 		default:
@@ -122,13 +122,6 @@ func (s *subject) fit(suite *script.Suite) error {
 		return problems
 	}
 	return nil
-}
-
-// shadows reports whether a tool of the definition has the name of an action,
-// which mocks and effects then mean.
-func (s *subject) shadows(tool string) bool {
-	_, ok := s.actions[tool]
-	return ok && s.program != nil && s.tools[tool]
 }
 
 // isTool reports whether a call that no other call made is the agent's own, and
