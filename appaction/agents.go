@@ -13,26 +13,33 @@ import (
 	"github.com/turnkeep/turnkeep/store"
 )
 
-// A ToolCopy is a tool as a release of an agent holds it.
-type ToolCopy struct {
-	ID       string
-	Settings json.RawMessage // the JSON of its [Settings]; nil for the current ones
-}
-
-// Tools returns the tools with these ids for an agent, without those that are
-// switched off. Each answers with a [Result]. A call uses the tool's settings
+// ModelTools returns the tools with these ids for an agent, without those that
+// are switched off. Each answers with a [Result]. A call uses the tool's settings
 // as they are then, so get the tools anew in each turn to show the model the same.
-func (s *Service) Tools(ctx context.Context, tenant string, ids ...string) ([]agent.Action, error) {
-	copies := make([]ToolCopy, len(ids))
+func (s *Service) ModelTools(ctx context.Context, tenant string, ids ...string) ([]agent.Action, error) {
+	copies := make([]engine.ToolCopy, len(ids))
 	for i, id := range ids {
 		copies[i].ID = id
 	}
-	return s.Released(ctx, tenant, copies...)
+	return s.offerAll(ctx, tenant, copies)
 }
 
-// Released is [Service.Tools] with the settings that a release holds. Only the
-// connection and the off switch are the current ones.
-func (s *Service) Released(ctx context.Context, tenant string, copies ...ToolCopy) ([]agent.Action, error) {
+// DefinitionTools is [Service.ModelTools] as the AppTools of a definition.Config.
+// It takes the ids that a definition lists, or the copies that a release holds
+// in their place. Of a copy, only the connection and the off switch are current.
+func (s *Service) DefinitionTools(ctx context.Context, tenant string, appTools json.RawMessage) ([]agent.Action, error) {
+	var copies []engine.ToolCopy
+	if json.Unmarshal(appTools, &copies) == nil {
+		return s.offerAll(ctx, tenant, copies)
+	}
+	var ids []string
+	if json.Unmarshal(appTools, &ids) != nil {
+		return nil, invalid("appTools: want a list of the ids of app tools")
+	}
+	return s.ModelTools(ctx, tenant, ids...)
+}
+
+func (s *Service) offerAll(ctx context.Context, tenant string, copies []engine.ToolCopy) ([]agent.Action, error) {
 	// An agent test has a release's settings, but none of its records.
 	sandboxed := engine.Sandbox(ctx) != nil
 	on := engine.On{Tenant: tenant}
@@ -71,7 +78,7 @@ func (s *Service) Released(ctx context.Context, tenant string, copies ...ToolCop
 	return actions, nil
 }
 
-func (s *Service) offer(tenant string, tool ToolCopy, settings json.RawMessage) agent.Action {
+func (s *Service) offer(tenant string, tool engine.ToolCopy, settings json.RawMessage) agent.Action {
 	a := agent.Action{Composite: true, Run: func(ctx context.Context, input json.RawMessage) (json.RawMessage, error) {
 		if c := agent.CallFrom(ctx); c != nil && c.Parent != nil {
 			return nil, invalid("an app tool cannot be a step; give it to the model, in appTools")
@@ -112,9 +119,9 @@ func (s Settings) ActionName() string { return "apps/" + s.App + "/" + s.Action 
 // caller is wrong.
 func (s *Service) Call(ctx context.Context, c Caller, toolID string, args json.RawMessage) (Result, error) {
 	if agent.TurnFrom(ctx) != nil {
-		return Result{}, invalid("inside a turn, get the tool from Tools and run it with Turn.Call")
+		return Result{}, invalid("inside a turn, get the tool from ModelTools and run it with Turn.Call")
 	}
-	return s.callTool(WithCaller(ctx, c), c.Tenant, ToolCopy{ID: toolID}, args)
+	return s.callTool(WithCaller(ctx, c), c.Tenant, engine.ToolCopy{ID: toolID}, args)
 }
 
 // A liveTool is a tool and its connection at one instant.

@@ -7,7 +7,7 @@
 // answer was lost is never repeated, and results come back small and without
 // secrets.
 //
-// An agent gets its tools from [Service.Tools]. A host without turns, such as
+// An agent gets its tools from [Service.ModelTools]. A host without turns, such as
 // a voice platform, uses [Service.Call].
 package appaction
 

@@ -78,7 +78,7 @@ func settled(r Result, err error) (Result, error) {
 	return r, err
 }
 
-func (s *Service) callTool(ctx context.Context, tenant string, tool ToolCopy, args json.RawMessage) (Result, error) {
+func (s *Service) callTool(ctx context.Context, tenant string, tool engine.ToolCopy, args json.RawMessage) (Result, error) {
 	c := s.newCall(ctx, tool.ID)
 	if err := engine.CheckRef(c.Ref); err != nil {
 		return Result{}, fmt.Errorf("the caller: %w", err)
@@ -114,7 +114,7 @@ func (c *call) earlier() *agent.Effect {
 func effectID(turn, call string) string { return strings.TrimPrefix(call, turn+"/") }
 
 // open finds the tool's settings, and refuses one that may not run.
-func (c *call) open(ctx context.Context, tenant string, tool ToolCopy) (err error) {
+func (c *call) open(ctx context.Context, tenant string, tool engine.ToolCopy) (err error) {
 	settings := tool.Settings
 	if !c.sandboxed || settings == nil {
 		c.live, err = load(ctx, c.svc.db, tenant, tool.ID)

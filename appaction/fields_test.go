@@ -180,7 +180,7 @@ func TestThePreviewIsWhatTheModelGets(t *testing.T) {
 	s := spec(appaction.Spec{UseWhen: "The caller wants a room", Fields: fields(t, `[{"key":"title","description":"What it is for"},{"key":"seats","value":4}]`)})
 	p := must(r.Preview(owner, tenant, "", s))(t)
 	equal(t, len(r.records()), 2) // the connection and the mark of its creation
-	got := must(r.Tools(owner, tenant, r.create(s)))(t)[0]
+	got := must(r.ModelTools(owner, tenant, r.create(s)))(t)[0]
 	equal(t, []string{got.Name, got.Description, string(got.Schema)}, []string{p.Name, p.Description, string(p.Parameters)})
 	equal(t, string(p.Parameters), `{"additionalProperties":false,"properties":{"date_time":{"description":"Date time. Format: ISO 8601 with the UTC offset. `+
 		`Example: 2030-03-14T09:30:00+01:00","format":"date-time","type":"string"},"title":{"description":"What it is for","type":"string"}},`+

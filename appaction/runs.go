@@ -150,3 +150,9 @@ func (s *Service) Erase(ctx context.Context, ref agent.Ref) error {
 	// The index is left out: an entry goes only with its run.
 	return s.db.Purge(ctx, "", conversationKey(ref, ofPrepared), conversationKey(ref, ofMark), conversationKey(ref, ofNotice))
 }
+
+// EraseTenant removes every record that turnkeep has of a tenant in the store,
+// of app tools and of any other feature. Once begun, Run finishes it.
+func (s *Service) EraseTenant(ctx context.Context, tenant string) error {
+	return s.db.EraseTenant(ctx, tenant)
+}

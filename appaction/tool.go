@@ -284,8 +284,8 @@ func (s *Service) Tool(ctx context.Context, tenant, id string) (Tool, error) {
 	return s.view(live.toolRecord, live.connection), nil
 }
 
-// ListTools lists a tenant's tools, by id.
-func (s *Service) ListTools(ctx context.Context, tenant string, page agent.Page) (_ []Tool, next string, _ error) {
+// Tools lists a tenant's tools, by id.
+func (s *Service) Tools(ctx context.Context, tenant string, page agent.Page) (_ []Tool, next string, _ error) {
 	if err := s.mayRead(ctx, ScopeReadTools, Operation{Tenant: tenant}); err != nil {
 		return nil, "", err
 	}

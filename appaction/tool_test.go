@@ -51,22 +51,22 @@ func TestAToolsLife(t *testing.T) {
 		equal(t, must(r.Tool(owner, tenant, twin))(t).Name, "shop_book_2")
 		refuses(t, errOf(r.UpdateTool(owner, tenant, id, appaction.Spec{Name: "shop_book_2"})), agent.ErrConflict)
 		ok(t, r.DeleteTool(owner, tenant, twin))
-		held := must(r.Tools(owner, tenant, id))(t)[0]
+		held := must(r.ModelTools(owner, tenant, id))(t)[0]
 		invoke := func() appaction.Status {
 			out := must(agent.Invoke(appaction.WithCaller(t.Context(), onCall), held, json.RawMessage(plateA)))(t)
 			return decode[appaction.Result](t, string(out)).Status
 		}
 
 		r.update(id, appaction.Spec{Name: "log_repair", Fields: []appaction.FieldSetting{appaction.Fixed("note", "new")}})
-		equal(t, must(r.Tools(owner, tenant, id))(t)[0].Name, "log_repair")
+		equal(t, must(r.ModelTools(owner, tenant, id))(t)[0].Name, "log_repair")
 		equal(t, invoke(), appaction.StatusDone)
 		equal(t, r.sent(), []string{`{"note":"new","phone":"` + phone + `","plate":"A"}`})
 
 		equal(t, r.update(id, appaction.Spec{Enabled: new(false)}).State, appaction.StateOff)
-		equal(t, len(must(r.Tools(owner, tenant, id))(t)), 0)
+		equal(t, len(must(r.ModelTools(owner, tenant, id))(t)), 0)
 		equal(t, invoke(), appaction.StatusUnavailable)
 		equal(t, r.update(id, appaction.Spec{Enabled: new(true)}).State, appaction.StateReady)
-		tools, _, err := r.ListTools(owner, tenant, agent.Page{})
+		tools, _, err := r.Tools(owner, tenant, agent.Page{})
 		ok(t, err)
 		equal(t, tools, []appaction.Tool{must(r.Tool(owner, tenant, id))(t)})
 
@@ -100,7 +100,7 @@ func TestAToolMovesOnlyWithinItsAppAndTenant(t *testing.T) {
 	rival := onCall
 	rival.Tenant = "rival"
 	refuses(t, errOf(r.Call(t.Context(), rival, id, nil)), agent.ErrNotFound)
-	refuses(t, errOf(agent.Invoke(appaction.WithCaller(t.Context(), rival), must(r.Tools(owner, tenant, id))(t)[0], nil)), agent.ErrForbidden)
+	refuses(t, errOf(agent.Invoke(appaction.WithCaller(t.Context(), rival), must(r.ModelTools(owner, tenant, id))(t)[0], nil)), agent.ErrForbidden)
 
 	r.update(id, appaction.Spec{Connection: "second"})
 	r.answer = func(_ context.Context, c appaction.Connection) (json.RawMessage, error) { return json.Marshal(c.ID) }
@@ -110,7 +110,7 @@ func TestAToolMovesOnlyWithinItsAppAndTenant(t *testing.T) {
 
 func TestAToolCannotBeAStep(t *testing.T) {
 	r := newRig(t, appaction.Config{})
-	tool := must(r.Tools(owner, tenant, r.direct()))(t)[0]
+	tool := must(r.ModelTools(owner, tenant, r.direct()))(t)[0]
 	outer := agent.Action{Composite: true, Run: func(ctx context.Context, in json.RawMessage) (json.RawMessage, error) {
 		return agent.Invoke(ctx, tool, in)
 	}}
@@ -179,7 +179,7 @@ func TestAToolStopsWhenItsActionChangesIncompatibly(t *testing.T) {
 		}
 		r.call(id, plateA, appaction.StatusChanged)
 		holds(t, r.update(id, appaction.Spec{Enabled: new(true)}).Problem, problem)
-		equal(t, must(r.Tools(owner, tenant, id))(t)[0].Name, "shop_book")
+		equal(t, must(r.ModelTools(owner, tenant, id))(t)[0].Name, "shop_book")
 		if action.Name == "book" {
 			equal(t, r.update(id, appaction.Spec{Fields: []appaction.FieldSetting{}}).State, appaction.StateReady)
 		}
@@ -209,7 +209,7 @@ func TestEachOperationNeedsItsScopesAndAsksThePolicy(t *testing.T) {
 		{actions, func(c ctx) error { return errOf(r.Connection(c, tenant, "main")) }},
 		{actions, func(c ctx) error { return paged(r.Connections(c, tenant, agent.Page{})) }},
 		{tools, func(c ctx) error { return errOf(r.Tool(c, tenant, id)) }},
-		{tools, func(c ctx) error { return paged(r.ListTools(c, tenant, agent.Page{})) }},
+		{tools, func(c ctx) error { return paged(r.Tools(c, tenant, agent.Page{})) }},
 		{tools, func(c ctx) error { return errOf(r.Preview(c, tenant, id, appaction.Spec{})) }},
 		{tools, func(c ctx) error { return paged(r.Runs(c, tenant, appaction.RunQuery{}, agent.Page{})) }},
 		{write, func(c ctx) error { return errOf(r.CreateTool(c, tenant, spec(appaction.Spec{}))) }},
@@ -246,7 +246,7 @@ func TestRacingCreationsKeepToThePolicysNumberOfTools(t *testing.T) {
 		})
 	}
 	wg.Wait()
-	tools, _, err := r.ListTools(owner, tenant, agent.Page{})
+	tools, _, err := r.Tools(owner, tenant, agent.Page{})
 	ok(t, err)
 	equal(t, len(tools), 3)
 }

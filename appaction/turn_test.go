@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -49,7 +50,7 @@ func messaging(t *testing.T) *chat {
 }
 
 func (c *chat) Respond(ctx context.Context, t *agent.Turn) error {
-	tools, err := c.Tools(ctx, t.Tenant, c.tool)
+	tools, err := c.ModelTools(ctx, t.Tenant, c.tool)
 	if err != nil {
 		return err
 	}
@@ -265,7 +266,7 @@ func TestASandboxAsksForRealAndRunsOnlyMocks(t *testing.T) {
 	before := host.records()
 	var last appaction.Result
 	bot := agent.Func(func(ctx context.Context, turn *agent.Turn) error {
-		tools := must(host.Released(ctx, "", appaction.ToolCopy{ID: "not stored", Settings: settings}))(t)
+		tools := must(host.DefinitionTools(ctx, "", fmt.Appendf(nil, `[{"id":"not stored","settings":%s}]`, settings)))(t)
 		last = decode[appaction.Result](t, string(must(turn.Call(ctx, tools[0], json.RawMessage(plateA)))(t)))
 		return turn.Reply(ctx, "ok")
 	})

@@ -5,7 +5,6 @@ package wire
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -148,16 +147,6 @@ func (sys *System) addApps(cfg Config) (err error) {
 	return within("Apps", err)
 }
 
-// appTools is the [definition.Config.AppTools] of a version of an agent, whose
-// appTools are a list of [engine.ToolCopy] in place of the ids.
-func (sys *System) appTools(ctx context.Context, tenant string, raw json.RawMessage) ([]agent.Action, error) {
-	var copies []appaction.ToolCopy
-	if err := json.Unmarshal(raw, &copies); err != nil {
-		return nil, fmt.Errorf("%w: appTools: %w", agent.ErrInvalid, err)
-	}
-	return sys.Apps.Released(ctx, tenant, copies...)
-}
-
 func (sys *System) addReleases(cfg Config) error {
 	if cfg.Definitions == nil {
 		return nil
@@ -180,7 +169,7 @@ func (sys *System) addReleases(cfg Config) error {
 		if c.AppTools != nil {
 			return fmt.Errorf("%w: Definitions.AppTools is set, but Apps supplies the app tools; leave one out", agent.ErrInvalid)
 		}
-		c.AppTools = sys.appTools
+		c.AppTools = sys.Apps.DefinitionTools
 	}
 	sys.Definitions = c
 	builder, err := definition.NewBuilder(c)
