@@ -61,6 +61,7 @@ var values = map[string]string{
 	`[now + duration('1h'), now.getHours('+01:00')]`:               `["2027-03-07T10:30:00Z",10]`,
 	`[doc.?whole.orValue(0) / 4, (true ? doc.whole : 0) / 4]`:      `[2.5,2.5]`,
 	`[(doc.whole + 0) / 4, -doc.whole / 4, [0, doc.whole][1] / 4]`: `[2.5,-2.5,2.5]`,
+	`[string(doc.price * 1000001), string(doc.price * 4e6)]`:       `["2500002.5","10000000"]`,
 	`doc.missing == 1 || true`:                                     `true`,
 }
 
@@ -113,11 +114,12 @@ func TestCompileErrorsHaveAPosition(t *testing.T) {
 func TestConditionsThatCannotBeJudgedFail(t *testing.T) {
 	env := newEnv(t, celenv.Config{})
 	for expr, want := range map[string]string{
-		`doc.missing == 1`: "no such key: missing",
-		`doc.n`:            "want true or false",
-		`doc.none`:         "want true or false",
-		`doc.name > 1`:     "no such overload",
-		`doc.n / 0 == 1`:   "division by zero",
+		`doc.missing == 1`:  "no such key: missing",
+		`doc.n`:             "want true or false",
+		`doc.none`:          "want true or false",
+		`doc.name > 1`:      "no such overload: > on string and int",
+		`'#' + doc.n == ''`: "no such overload: + on string and int",
+		`doc.n / 0 == 1`:    "division by zero",
 	} {
 		p, err := env.Compile(expr)
 		if err != nil {
@@ -157,15 +159,16 @@ func TestValuesInAURLStayValues(t *testing.T) {
 		`doc.base + '/' + (doc.path + '/notes')`:                    `"https://crm.example/v1/` + encoded + `/notes"`,
 		`doc.base + (doc.n > 1 ? '?q=' + doc.path.trim() : '/all')`: `"https://crm.example/v1?q=` + encoded + `"`,
 		`doc.base + '/' + string(doc.n + 1)`:                        `"https://crm.example/v1/4"`,
-		`doc.base`:                                                  `"https://crm.example/v1"`,
-		`'https://x.example' + doc.name`:                            "cannot be part of a URL's host",
-		`'https://x.example' + (doc.name + '/')`:                    "cannot be part of a URL's host",
-		`doc.base + '/' + doc.?id2.orValue('') + '/notes'`:          "path is empty",
-		`doc.base + '/?q=' + doc.?q.orValue('')`:                    `"https://crm.example/v1/?q="`,
-		`'https://x.example/' + doc.none`:                           "cannot be part of a URL",
-		`'https://x.example/%s'.format([doc.path])`:                 "join a URL with +",
-		`(doc.base + '/' + doc.path).trim()`:                        "join a URL with +",
-		`doc.base + (doc.n > 1 ? doc.path : '/all')`:                "mixes a value",
+		`doc.base + '?max=' + dyn(doc.price * 1e6)`:                 `"https://crm.example/v1?max=2500000"`,
+		`doc.base`:                                         `"https://crm.example/v1"`,
+		`'https://x.example' + doc.name`:                   "cannot be part of a URL's host",
+		`'https://x.example' + (doc.name + '/')`:           "cannot be part of a URL's host",
+		`doc.base + '/' + doc.?id2.orValue('') + '/notes'`: "path is empty",
+		`doc.base + '/?q=' + doc.?q.orValue('')`:           `"https://crm.example/v1/?q="`,
+		`'https://x.example/' + doc.none`:                  "cannot be part of a URL",
+		`'https://x.example/%s'.format([doc.path])`:        "join a URL with +",
+		`(doc.base + '/' + doc.path).trim()`:               "join a URL with +",
+		`doc.base + (doc.n > 1 ? doc.path : '/all')`:       "mixes a value",
 	} {
 		got, err := eval(env.CompileURL, expr, vars)
 		if got != want && (err == nil || !strings.Contains(err.Error(), want)) {
@@ -176,23 +179,25 @@ func TestValuesInAURLStayValues(t *testing.T) {
 
 // explosive holds expressions that would take years or terabytes.
 var explosive = map[string]string{
-	"length":          strings.Repeat("1 + ", 1<<20) + "1",
-	"nesting":         strings.Repeat("(", 4000) + "1" + strings.Repeat(")", 4000),
-	"nodes":           "[" + strings.Repeat("[],", 2500) + "]",
-	"types":           "[1]" + strings.Repeat(".map(a, {a: a})", 40),
-	"loops":           strings.Repeat("[0,1,2,3,4,5,6,7,8,9].all(x, ", 12) + "true" + strings.Repeat(")", 12),
-	"idle loops":      "[doc.split('')].map(l, l.map(a, l.filter(b, false)))",
-	"swallowed error": "[doc.split('')].exists(l, l.exists(a, l.exists(b, 1 / 0 == 1))) || true",
-	"doubled text":    "[doc]" + strings.Repeat(".map(s, s + s)", 40),
-	"doubled list":    "[[1]]" + strings.Repeat(".map(l, l + l)", 40),
-	"shared result":   "[1]" + strings.Repeat(".map(a, [a, a])", 40),
-	"shared equality": "[1]" + strings.Repeat(".map(a, [a, a])", 40) + ".all(a, a == a)",
-	"shared search":   "[1]" + strings.Repeat(".map(a, [a, a])", 40) + ".all(a, a in [a])",
-	"shared format":   "'%s'.format([dyn([1])" + strings.Repeat(".map(a, [a, a])", 40) + "])",
-	"replace":         "doc.replace('', doc).replace('', doc)",
-	"join":            "doc.split('').join(doc).split('').join(doc)",
-	"pattern":         "doc.matches('" + strings.Repeat("a{1000}", 100) + "')",
-	"match":           "doc.matches('" + strings.Repeat("a{0,999}", 4) + "b')",
+	"length":            strings.Repeat("1 + ", 1<<20) + "1",
+	"nesting":           strings.Repeat("(", 4000) + "1" + strings.Repeat(")", 4000),
+	"nodes":             "[" + strings.Repeat("[],", 2500) + "]",
+	"operations":        "[" + strings.Repeat("[],", 1900) + "]",
+	"literal in a loop": "doc.substring(0, 3000).split('').map(a, [" + strings.Repeat("1,", 1900) + "]).size()",
+	"types":             "[1]" + strings.Repeat(".map(a, {a: a})", 40),
+	"loops":             strings.Repeat("[0,1,2,3,4,5,6,7,8,9].all(x, ", 12) + "true" + strings.Repeat(")", 12),
+	"idle loops":        "[doc.split('')].map(l, l.map(a, l.filter(b, false)))",
+	"swallowed error":   "[doc.split('')].exists(l, l.exists(a, l.exists(b, 1 / 0 == 1))) || true",
+	"doubled text":      "[doc]" + strings.Repeat(".map(s, s + s)", 40),
+	"doubled list":      "[[1]]" + strings.Repeat(".map(l, l + l)", 40),
+	"shared result":     "[1]" + strings.Repeat(".map(a, [a, a])", 40),
+	"shared equality":   "[1]" + strings.Repeat(".map(a, [a, a])", 40) + ".all(a, a == a)",
+	"shared search":     "[1]" + strings.Repeat(".map(a, [a, a])", 40) + ".all(a, a in [a])",
+	"shared format":     "'%s'.format([dyn([1])" + strings.Repeat(".map(a, [a, a])", 40) + "])",
+	"replace":           "doc.replace('', doc).replace('', doc)",
+	"join":              "doc.split('').join(doc).split('').join(doc)",
+	"pattern":           "doc.matches('" + strings.Repeat("a{1000}", 100) + "')",
+	"match":             "doc.matches('" + strings.Repeat("a{0,999}", 4) + "b')",
 }
 
 var longText = celenv.Vars{"doc": strings.Repeat("a", 20_000)}

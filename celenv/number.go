@@ -61,19 +61,33 @@ func divide(_ *meter, args []ref.Val) ref.Val {
 	if d, ok := args[0].(traits.Divider); ok {
 		return d.Divide(args[1])
 	}
-	return types.NewErr("no such overload: / on %s", args[0].Type().TypeName())
+	return mismatch(operators.Divide, args)
+}
+
+// digits returns the text of a number that CEL would refuse or write with an
+// exponent, such as 1.5e+06, and any other value as it is.
+func digits(v ref.Val) ref.Val {
+	switch v := v.(type) {
+	case huge:
+		return types.String(v)
+	case types.Double:
+		if text, err := json.Marshal(float64(v)); err == nil {
+			return types.String(text)
+		}
+	}
+	return v
 }
 
 func parseNumber(text string) (ref.Val, error) {
-	digits, fraction, _ := strings.Cut(text, ".")
-	if strings.Trim(fraction, "0") == "" && !strings.ContainsAny(digits, "eE") {
-		if n, err := strconv.ParseInt(digits, 10, 64); err == nil {
+	whole, fraction, _ := strings.Cut(text, ".")
+	if strings.Trim(fraction, "0") == "" && !strings.ContainsAny(whole, "eE") {
+		if n, err := strconv.ParseInt(whole, 10, 64); err == nil {
 			return types.Int(n), nil
 		}
-		if n, err := strconv.ParseUint(digits, 10, 64); err == nil {
+		if n, err := strconv.ParseUint(whole, 10, 64); err == nil {
 			return types.Uint(n), nil
 		}
-		return huge(digits), nil
+		return huge(whole), nil
 	}
 	f, err := strconv.ParseFloat(text, 64)
 	return fromFloat(f), err

@@ -2,8 +2,6 @@ package celenv
 
 import (
 	"fmt"
-	"regexp"
-	"regexp/syntax"
 	"strings"
 
 	"github.com/google/cel-go/common/ast"
@@ -16,14 +14,14 @@ import (
 	"github.com/google/cel-go/interpreter"
 )
 
-// maxPattern bounds a regular expression, in bytes.
-const maxPattern = 1000
+// zoneCost pays for reading a time zone, which cel-go does at every use.
+const zoneCost = 100
 
 // A plan puts the calls and loops of one expression under the meter.
 type plan struct {
 	env     *Env
 	tree    *ast.AST
-	loops   map[int64]bool      // the conditions of comprehensions
+	loops   map[int64]int       // the cost of a round, by the condition of its comprehension
 	special map[int64]operation // calls that their place gives another meaning
 }
 
@@ -38,8 +36,8 @@ func (p *plan) errorAt(id int64, message string) error {
 }
 
 func (p *plan) decorate(node interpreter.InterpretableV2) (interpreter.InterpretableV2, error) {
-	if p.loops[node.ID()] {
-		return iteration{node}, nil
+	if cost := p.loops[node.ID()]; cost > 0 {
+		return iteration{node, cost}, nil
 	}
 	c, ok := node.(interpreter.InterpretableCall)
 	if !ok {
@@ -78,12 +76,11 @@ func (p *plan) operation(c interpreter.InterpretableCall) (operation, error) {
 	_, arithmetic := arithmeticOperators[name]
 	return func(m *meter, args []ref.Val) ref.Val {
 		surcharge(m, name, args)
-		if arithmetic {
+		switch {
+		case arithmetic:
 			promote(args)
-		} else if name == overloads.TypeConvertString || name == overloads.TypeConvertDouble {
-			if h, ok := args[0].(huge); ok {
-				args[0] = types.String(h)
-			}
+		case name == overloads.TypeConvertString || name == overloads.TypeConvertDouble:
+			args[0] = digits(args[0])
 		}
 		return apply(impl, args)
 	}, nil
@@ -105,6 +102,9 @@ func surcharge(m *meter, name string, args []ref.Val) {
 	case "join":
 		m.chargeDeep(args[0])
 		m.charge(count(args[0]) * length(args[len(args)-1]) / bytesPerUnit)
+	case overloads.TimeGetFullYear, overloads.TimeGetMonth, overloads.TimeGetDayOfYear, overloads.TimeGetDate, overloads.TimeGetDayOfMonth,
+		overloads.TimeGetDayOfWeek, overloads.TimeGetHours, overloads.TimeGetMinutes, overloads.TimeGetSeconds, overloads.TimeGetMilliseconds:
+		m.charge(zoneCost * (len(args) - 1))
 	case "optional.unwrap", "unwrapOpt":
 		m.charge(count(args[0]))
 	case "indexOf", "lastIndexOf":
@@ -120,17 +120,29 @@ func surcharge(m *meter, name string, args []ref.Val) {
 	}
 }
 
-func apply(o *functions.Overload, args []ref.Val) ref.Val {
+func apply(o *functions.Overload, args []ref.Val) (out ref.Val) {
 	switch {
 	case o.OperandTrait != 0 && !args[0].Type().HasTrait(o.OperandTrait):
 	case len(args) == 1 && o.Unary != nil:
-		return o.Unary(args[0])
+		out = o.Unary(args[0])
 	case len(args) == 2 && o.Binary != nil:
-		return o.Binary(args[0], args[1])
+		out = o.Binary(args[0], args[1])
 	case o.Function != nil:
-		return o.Function(args...)
+		out = o.Function(args...)
 	}
-	return types.NewErr("no such overload: %s on %s", strings.Trim(o.Operator, "_@"), args[0].Type().TypeName())
+	if err, failed := out.(*types.Err); out == nil || failed && err.Error() == "no such overload" {
+		return mismatch(o.Operator, args)
+	}
+	return out
+}
+
+// mismatch says which types a function cannot take, as cel-go does not.
+func mismatch(function string, args []ref.Val) ref.Val {
+	names := make([]string, len(args))
+	for i, arg := range args {
+		names[i] = arg.Type().TypeName()
+	}
+	return types.NewErr("no such overload: %s on %s", strings.Trim(function, "_@"), strings.Join(names, " and "))
 }
 
 func hosted(name string, fixed Func) operation {
@@ -154,67 +166,6 @@ func hosted(name string, fixed Func) operation {
 		}
 		return adapter{}.NativeToValue(out)
 	}
-}
-
-// matches compiles a constant pattern once, and charges by the size of the
-// pattern's program, which its text does not show: a{1000}.
-func (p *plan) matches(arg interpreter.InterpretableV2) (operation, error) {
-	var constant *pattern
-	if c, ok := arg.(interpreter.InterpretableConst); ok {
-		var err error
-		if constant, err = compilePattern(c.Value()); err != nil {
-			return nil, p.errorAt(arg.ID(), err.Error())
-		}
-	}
-	return func(m *meter, args []ref.Val) ref.Val {
-		text, ok := args[0].(types.String)
-		if !ok {
-			return types.NewErr("no such overload: matches on %s", args[0].Type().TypeName())
-		}
-		re := constant
-		if re == nil {
-			m.charge(checkEvery)
-			var err error
-			if re, err = compilePattern(args[1]); err != nil {
-				return types.WrapErr(err)
-			}
-		}
-		m.charge(len(text) * re.size / bytesPerUnit)
-		return types.Bool(re.MatchString(string(text)))
-	}, nil
-}
-
-type pattern struct {
-	*regexp.Regexp
-	size int
-}
-
-func compilePattern(v ref.Val) (*pattern, error) {
-	text, ok := v.(types.String)
-	if !ok || len(text) > maxPattern {
-		return nil, fmt.Errorf("a pattern must be a string of at most %d bytes", maxPattern)
-	}
-	tree, err := syntax.Parse(string(text), syntax.Perl)
-	if err != nil {
-		return nil, err
-	}
-	size := patternSize(tree)
-	if size > 10*maxPattern {
-		return nil, fmt.Errorf("the pattern's repeats expand it beyond the limit of %d parts", 10*maxPattern)
-	}
-	re, err := regexp.Compile(string(text))
-	return &pattern{re, size}, err
-}
-
-func patternSize(re *syntax.Regexp) int {
-	size := 1
-	if re.Op == syntax.OpLiteral {
-		size = len(re.Rune)
-	}
-	for _, sub := range re.Sub {
-		size += patternSize(sub)
-	}
-	return size * max(re.Min, re.Max, 1)
 }
 
 // A call evaluates its arguments, pays for their text and runs its operation.
@@ -242,13 +193,24 @@ func (c *call) Exec(frame *interpreter.ExecutionFrame) ref.Val {
 }
 
 // An iteration is the condition of a loop, charged each time round.
-type iteration struct{ interpreter.InterpretableV2 }
+type iteration struct {
+	interpreter.InterpretableV2
+	cost int
+}
+
+// roundCost pays for the size of a loop's body, since a literal list or map in
+// it is built anew each time without any call.
+func roundCost(loop ast.ComprehensionExpr) int {
+	nodes := 0
+	ast.PreOrderVisit(loop.LoopStep(), ast.NewExprVisitor(func(ast.Expr) { nodes++ }))
+	return max(2, nodes/4)
+}
 
 func (i iteration) Eval(vars interpreter.Activation) ref.Val {
 	return i.Exec(interpreter.AsFrame(vars))
 }
 
 func (i iteration) Exec(frame *interpreter.ExecutionFrame) ref.Val {
-	meterOf(frame).charge(2)
+	meterOf(frame).charge(i.cost)
 	return i.InterpretableV2.Exec(frame)
 }

@@ -15,9 +15,12 @@ import (
 	"github.com/google/cel-go/common/types/ref"
 )
 
-// maxComputedKeys bounds the keys of map literals that are not constants. Each
-// can double the size of a type, and with it the time that checking takes.
-const maxComputedKeys = 8
+// The time to check types grows with the square of the calls, lists and maps,
+// and can double with each key of a map literal that is not a constant.
+const (
+	maxOperations   = 400
+	maxComputedKeys = 8
+)
 
 // Vars gives the variables their values: a [Value], a json.RawMessage, a
 // time.Time or anything that encodes as JSON.
@@ -42,8 +45,8 @@ func (e *Env) compile(src source) (*Program, error) {
 	if issues.Err() != nil {
 		return nil, firstIssue(issues)
 	}
-	if computedKeys(parsed.NativeRep().Expr()) > maxComputedKeys {
-		return nil, fmt.Errorf("%w: it has more than %d computed map keys", ErrLimit, maxComputedKeys)
+	if err := checkable(parsed.NativeRep().Expr()); err != nil {
+		return nil, err
 	}
 	checked, issues := e.cel.Check(parsed)
 	if issues.Err() != nil {
@@ -51,11 +54,11 @@ func (e *Env) compile(src source) (*Program, error) {
 	}
 
 	p := &Program{env: e, literals: map[string][]any{}}
-	plan := &plan{env: e, tree: checked.NativeRep(), loops: map[int64]bool{}, special: map[int64]operation{}}
+	plan := &plan{env: e, tree: checked.NativeRep(), loops: map[int64]int{}, special: map[int64]operation{}}
 	ast.PreOrderVisit(plan.tree.Expr(), ast.NewExprVisitor(func(x ast.Expr) {
 		switch x.Kind() {
 		case ast.ComprehensionKind:
-			plan.loops[x.AsComprehension().LoopCondition().ID()] = true
+			plan.loops[x.AsComprehension().LoopCondition().ID()] = roundCost(x.AsComprehension())
 		case ast.CallKind:
 			name, args := x.AsCall().FunctionName(), x.AsCall().Args()
 			if _, hosted := e.hosted[name]; hosted && len(args) > 0 && args[0].Kind() == ast.LiteralKind {
@@ -85,18 +88,26 @@ func firstIssue(issues *cel.Issues) error {
 	return &Error{max(first.Location.Line(), 1), max(first.Location.Column(), 0) + 1, message}
 }
 
-func computedKeys(root ast.Expr) (n int) {
+// checkable refuses an expression whose types would take long to check.
+func checkable(root ast.Expr) error {
+	var operations, computedKeys int
 	ast.PreOrderVisit(root, ast.NewExprVisitor(func(x ast.Expr) {
-		if x.Kind() != ast.MapKind {
-			return
+		if kind := x.Kind(); kind == ast.CallKind || kind == ast.ListKind || kind == ast.MapKind {
+			operations++
 		}
 		for _, entry := range x.AsMap().Entries() {
 			if entry.AsMapEntry().Key().Kind() != ast.LiteralKind {
-				n++
+				computedKeys++
 			}
 		}
 	}))
-	return n
+	switch {
+	case operations > maxOperations:
+		return fmt.Errorf("%w: it has more than %d operators, calls, lists and maps", ErrLimit, maxOperations)
+	case computedKeys > maxComputedKeys:
+		return fmt.Errorf("%w: it has more than %d computed map keys", ErrLimit, maxComputedKeys)
+	}
+	return nil
 }
 
 // Literals returns the constants that the expression passes as the first

@@ -93,7 +93,7 @@ func joinURL(structure [2]bool, valueAtSeam bool) operation {
 	return func(_ *meter, args []ref.Val) ref.Val {
 		var pieces [2]string
 		for i, arg := range args {
-			text, ok := arg.ConvertToType(types.StringType).(types.String)
+			text, ok := digits(arg).ConvertToType(types.StringType).(types.String)
 			if !ok || arg == types.NullValue {
 				return types.NewErr("a value of type %s cannot be part of a URL", arg.Type().TypeName())
 			}
