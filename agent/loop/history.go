@@ -17,22 +17,26 @@ import (
 func (r *run) rebuild(history []agent.Entry) []agent.ModelMessage {
 	messages := make([]agent.ModelMessage, 0, len(history))
 	var last step // the latest step, of the turn lastTurn
-	var lastTurn, lastReply string
+	var lastTurn string
+	var lastStep int
 	for i := range history {
 		e := &history[i]
 		if e.Turn == r.turn.ID && e.Effect != nil {
 			continue
 		}
 		if n, ok := r.keys.stepOf(e); ok {
-			last, lastTurn, lastReply = step{}, e.Turn, r.keys.reply(n)
-			if json.Unmarshal(e.Effect.Output, &last) == nil && len(last.Message.Calls) > 0 {
+			last, lastTurn, lastStep = step{}, e.Turn, n
+			if !mayHave(e.Effect.Output, "calls", "opaque") {
+				continue
+			}
+			if decode(e.Effect.Output, &last) == nil && len(last.Message.Calls) > 0 {
 				messages = append(messages, r.exchange(n, last, history[i:])...)
 			}
 			continue
 		}
 		m, ok := r.show(e)
 		if ok && m.Role == agent.RoleAssistant && e.Effect != nil && e.Turn == lastTurn {
-			own := !e.Effect.Nested && e.Effect.Key == lastReply
+			own := !e.Effect.Nested && e.Effect.Key == r.keys.reply(lastStep)
 			if own && len(last.Message.Calls) == 0 {
 				m.Opaque = last.Message.Opaque
 			}
@@ -104,10 +108,11 @@ func (r *run) opening(history []agent.Entry) (messages []agent.ModelMessage) {
 	if len(messages) == 0 {
 		messages = append(messages, notice("An empty message arrived."))
 	}
-	for _, e := range history {
-		if e.Turn != r.turn.ID || e.Effect == nil {
+	for i := range history {
+		if history[i].Turn != r.turn.ID || history[i].Effect == nil {
 			continue
 		}
+		e := history[i]
 		if _, begun := r.keys.stepOf(&e); begun {
 			break
 		}

@@ -1,11 +1,16 @@
 package loop
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
+
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/turnkeep/turnkeep/agent"
 )
@@ -28,6 +33,17 @@ type step struct {
 	// Failures are the errors that the model had read of the previous step's
 	// calls, by position. The journal has no entry for a refused call or a failed read.
 	Failures map[int]string `json:"failures,omitempty"`
+}
+
+// mayHave reports whether a note can have one of the fields. Most have none
+// that a transcript needs, and looking costs far less than decoding.
+func mayHave(note []byte, fields ...string) bool {
+	return slices.ContainsFunc(fields, func(name string) bool { return bytes.Contains(note, []byte(`"`+name+`"`)) })
+}
+
+// decode reads what the journal holds, which was judged when it was written.
+func decode(data []byte, v any) error {
+	return jsonv2.Unmarshal(data, v, jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
 }
 
 // keys names a loop's effects by their position, because models reuse call ids.
@@ -57,7 +73,7 @@ func index(ctx context.Context, t *agent.Turn, history []agent.Entry) journal {
 	if c := agent.CallFrom(ctx); c != nil {
 		scope = strings.TrimPrefix(c.ID, t.ID+"/") + "/"
 	}
-	j := journal{}
+	j := make(journal, len(history))
 	for _, entries := range [][]agent.Entry{t.Earlier, history} {
 		for i := range entries {
 			turn, e := entries[i].Turn, entries[i].Effect
@@ -82,9 +98,9 @@ func (j journal) effect(turn, key string) *agent.Effect { return j[[2]string{tur
 // whether the model has read them. partial says that a call which has no entry
 // may have begun something.
 func (r *run) recorded(turn string, n int, s step, partial bool) (results []agent.ModelMessage, read bool) {
-	var next struct{ Failures map[int]string }
+	var next step
 	if e := r.journal.effect(turn, r.keys.step(n+1)); e != nil {
-		read = json.Unmarshal(e.Output, &next) == nil
+		read = !mayHave(e.Output, "failures") || decode(e.Output, &next) == nil
 	}
 	for i, call := range s.Message.Calls {
 		result := failure(resultMissing)
@@ -120,7 +136,7 @@ func (r *run) success(out json.RawMessage) agent.ModelMessage {
 	switch {
 	case len(out) == 0:
 		text = "Done."
-	case out[0] != '"' || json.Unmarshal(out, &text) != nil:
+	case out[0] != '"' || decode(out, &text) != nil:
 		text = string(out)
 	}
 	if limit := r.cfg.MaxResultBytes; len(text) > limit {

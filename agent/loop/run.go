@@ -94,7 +94,7 @@ func (r *run) ask(ctx context.Context, n int) (s step, err error) {
 	if err != nil {
 		return s, err
 	}
-	err = json.Unmarshal(note, &s)
+	err = decode(note, &s)
 	return s, err
 }
 
