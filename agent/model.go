@@ -40,6 +40,9 @@ type ModelRequest struct {
 
 	// MaxTokens bounds the answer. Zero leaves that to the provider.
 	MaxTokens int `json:"maxTokens,omitzero"`
+
+	// To is for interceptors: [Generate] sets it if the model is a [NamedModel].
+	To ModelName `json:"-"`
 }
 
 // A ToolSpec describes a tool to a model.
@@ -164,6 +167,16 @@ type ModelConfig struct {
 	Client  *http.Client `json:"-"`                 // nil means [http.DefaultClient]
 }
 
+// A NamedModel is a [Model] that tells interceptors whose it is, so that even a
+// request which fails can be attributed.
+type NamedModel interface {
+	Model
+	Name() ModelName
+}
+
+// A ModelName names a provider and one of its models.
+type ModelName struct{ Provider, Model string }
+
 // A ModelInterceptor stands between a request and its model, to observe or
 // replace it. Answers that a retry finds in the journal are not intercepted.
 type ModelInterceptor func(ctx context.Context, req ModelRequest, next Model) (ModelResponse, error)
@@ -188,6 +201,9 @@ func InterceptModel(ctx context.Context, i ModelInterceptor) context.Context {
 func Generate(ctx context.Context, m Model, req ModelRequest) (_ ModelResponse, err error) {
 	defer contain.Panic(&err)
 	if i, ok := ctx.Value(modelInterceptorKey{}).(ModelInterceptor); ok {
+		if named, ok := m.(NamedModel); ok {
+			req.To = named.Name()
+		}
 		return i(ctx, req, m)
 	}
 	return m.Generate(ctx, req)

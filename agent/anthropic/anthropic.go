@@ -70,6 +70,8 @@ var dropStale = []option.RequestOption{
 	option.WithJSONSet("thinking.block_binding.prefix_mismatch_behavior", "drop_block"),
 }
 
+func (m *model) Name() agent.ModelName { return agent.ModelName{Provider: name, Model: m.cfg.Name} }
+
 func (m *model) Generate(ctx context.Context, req agent.ModelRequest) (agent.ModelResponse, error) {
 	params, err := m.params(req)
 	if err != nil {

@@ -146,7 +146,7 @@ func (c *compiler) model(m Model) agent.Model {
 		c.check("model.baseUrl", err)
 		config.Client = c.guarded
 	}
-	remote := remoteModel{provider: provider, config: config, vault: c.cfg.Credentials}
+	remote := remoteModel{name: agent.ModelName{Provider: m.Provider, Model: m.Name}, provider: provider, config: config, vault: c.cfg.Credentials}
 	// A provider without a network, standing in for a real one, needs no key.
 	if provider.BaseURL != "" {
 		remote.credential, remote.url = m.Credential, cmp.Or(m.BaseURL, provider.BaseURL)

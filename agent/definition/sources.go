@@ -18,11 +18,14 @@ import (
 
 // A remoteModel resolves its key for each request.
 type remoteModel struct {
+	name            agent.ModelName
 	provider        agent.Provider
 	config          agent.ModelConfig
 	vault           agent.Credentials
 	credential, url string
 }
+
+func (m remoteModel) Name() agent.ModelName { return m.name }
 
 func (m remoteModel) Generate(ctx context.Context, req agent.ModelRequest) (agent.ModelResponse, error) {
 	if m.credential != "" {

@@ -48,6 +48,8 @@ type model struct {
 	chat sdk.ChatCompletionService
 }
 
+func (m *model) Name() agent.ModelName { return agent.ModelName{Provider: name, Model: m.cfg.Name} }
+
 func (m *model) Generate(ctx context.Context, req agent.ModelRequest) (agent.ModelResponse, error) {
 	params, err := m.params(req)
 	if err != nil {
