@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	runQueue    = "appruns"
-	noticeQueue = "appnotices"
+	runQueue    = "app.run"
+	noticeQueue = "app.notice"
 )
 
 // The kinds of a tenant's records.

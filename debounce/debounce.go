@@ -23,7 +23,7 @@ import (
 
 const (
 	turnQueue   = "turn"
-	noticeQueue = "turn-notice"
+	noticeQueue = "turn.notice"
 )
 
 // A Debouncer takes in messages and runs turns.
@@ -70,6 +70,13 @@ func (d *Debouncer) RunDue(ctx context.Context) (next time.Time, err error) {
 		return time.Time{}, err
 	}
 	return d.db.RunDue(ctx)
+}
+
+// Backlog returns the work that is due and that no process has begun, by queue:
+// "turn" counts conversations, and other features add their own. It asks the
+// store, which must be a [store.Counter], and counts up to 100,000 a queue.
+func (d *Debouncer) Backlog(ctx context.Context) (map[string]store.Backlog, error) {
+	return d.db.Backlog(ctx, turnQueue)
 }
 
 // handle does whatever made a conversation due.

@@ -174,6 +174,23 @@ func (s *Store) Claim(ctx context.Context, c store.Claim) (store.Claimed, error)
 	return claimed, nil
 }
 
+// Count implements [store.Counter].
+func (s *Store) Count(ctx context.Context, name string, limit int) (b store.Backlog, _ error) {
+	if err := ctx.Err(); err != nil {
+		return b, err
+	}
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if queue, now := s.queues[name], micros(s.clock.Now()); queue != nil {
+		queue.AscendLessThan(slot{now.UnixMicro() + 1, &store.Record{}}, func(sl slot) bool {
+			b.Due++
+			b.Age = max(b.Age, now.Sub(sl.record.Due.At))
+			return b.Due < limit
+		})
+	}
+	return b, nil
+}
+
 func (s *Store) conflicts(op store.Op) bool {
 	if r := s.records[op.Key]; r != nil {
 		return r.Version != op.Version

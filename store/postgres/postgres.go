@@ -39,7 +39,7 @@ type Store struct {
 	ownPool bool
 	schema  string
 	prepare bool // connections keep their sessions, and so their prepared statements
-	sql     struct{ get, scan, commit, claim string }
+	sql     struct{ get, scan, commit, claim, count string }
 
 	clock      clock.Clock
 	serverTime bool
@@ -52,6 +52,7 @@ type Store struct {
 var (
 	_ store.Store    = (*Store)(nil)
 	_ store.Notifier = (*Store)(nil)
+	_ store.Counter  = (*Store)(nil)
 )
 
 // Groups of commits, claims and reads overlap, and mostly wait for the server,
@@ -107,6 +108,7 @@ func New(ctx context.Context, pool *pgxpool.Pool, opts ...Options) (*Store, erro
 	s.sql.get = s.expand(selectRecords + "{schema}.get($1)")
 	s.sql.scan = s.expand(selectRecords + "{schema}.scan($1, $2, $3, $4)")
 	s.sql.claim = s.expand(selectRecords + "{schema}.claim($1, $2, $3, $4, $5, $6)")
+	s.sql.count = s.expand("SELECT records, age FROM {schema}.count($1, $2, $3)")
 	s.sql.commit = s.expand("SELECT unnest({schema}.commit($1, $2, $3, $4, $5, $6, $7, $8, $9, $10))")
 
 	pooled, err := behindPooler(ctx, pool)

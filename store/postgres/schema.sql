@@ -56,6 +56,14 @@ BEGIN
     END IF;
 END $$;
 
+-- count counts a queue's due records. A null `now` is the server's time.
+CREATE FUNCTION {schema}.count(name text, most bigint, now bigint, OUT records bigint, OUT age bigint) LANGUAGE plpgsql {plans} AS $$
+BEGIN
+    now := coalesce(now, {schema}.micros());
+    SELECT count(*), coalesce(now - min(due), 0) INTO records, age
+    FROM (SELECT due FROM {schema}.records WHERE queue = name AND due <= now ORDER BY due LIMIT most) waiting;
+END $$;
+
 -- commit applies operations given as parallel arrays. The first `held` expect a
 -- version, the others expect no record, and each part is sorted by key. It
 -- returns the time, followed by the numbers of the transactions that conflict.

@@ -39,7 +39,7 @@ type statements struct {
 	get, guards, scan, scanReverse         string
 	insert, update, delete                 string
 	deletions, addDeletion, resetDeletions string
-	peek, claim                            string
+	peek, claim, count                     string
 }
 
 func newStatements(prefix string) statements {
@@ -80,6 +80,7 @@ func newStatements(prefix string) statements {
 		resetDeletions: q(`UPDATE {}meta SET deletions = 0 WHERE deletions = ?`),
 
 		peek:  q(`SELECT ?4 AND EXISTS (` + due + `), (SELECT min(due)` + queue + ` AND due > ?2)`),
+		count: q(`SELECT count(*), coalesce(?2 - min(due), 0) FROM (SELECT due` + queue + ` AND due <= ?2 ORDER BY due` + limit + `)`),
 		claim: q(`UPDATE {}records SET version = ?4, lease = ?4, due = ?5 WHERE id IN (` + due + limit + `) RETURNING key, ` + columns),
 	}
 }

@@ -161,6 +161,15 @@ func (s *Store) Claim(ctx context.Context, claim store.Claim) (store.Claimed, er
 	return claimed, nil
 }
 
+// Count implements [store.Counter].
+func (s *Store) Count(ctx context.Context, queue string, limit int) (store.Backlog, error) {
+	var due, micros int64
+	err := s.pool.read(ctx, func(c *session) error {
+		return c.row(s.sql.count, []any{queue, s.now().UnixMicro(), limit}, &due, &micros)
+	})
+	return store.Backlog{Due: int(due), Age: time.Duration(micros) * time.Microsecond}, wrap("count", err)
+}
+
 func (s *Store) now() time.Time { return time.UnixMicro(s.clock.Now().UnixMicro()).UTC() }
 
 // records runs a query whose rows are a key and a record's columns.

@@ -27,6 +27,25 @@ var claimRules = []rule{
 			t.keys("Claim of 2", t.claim(store.Claim{Limit: 2}).Records, want...)
 		}
 	}},
+	{"Count", "a Counter counts what a claim could take, up to the limit, and says how long the earliest has been due", func(t *trial) {
+		counter, ok := t.store.(store.Counter)
+		if !ok {
+			return
+		}
+		count := func(limit int, want store.Backlog) {
+			if got, err := counter.Count(t.ctx, queue, limit); err != nil || got != want {
+				t.failf("Count up to %d is %+v, %v; want %+v", limit, got, err, want)
+			}
+		}
+		count(9, store.Backlog{})
+		other := dueIn(-time.Hour, "other", "")
+		other.Due.Queue = queue + "2"
+		t.create(dueIn(0, "a", "x"), dueIn(-time.Minute, "b", "y"), dueIn(-time.Second, "c", ""), dueIn(time.Microsecond, "future", ""), other)
+		count(9, store.Backlog{Due: 3, Age: time.Minute})
+		count(1, store.Backlog{Due: 1, Age: time.Minute})
+		t.claim(store.Claim{Limit: 1})
+		count(9, store.Backlog{Due: 2, Age: time.Second})
+	}},
 	{"ClaimLeases", "Claim gives a record a new Version, sets Lease to it, moves Due.At by the lease and keeps the rest", func(t *trial) {
 		before := t.create(dueIn(-time.Hour, "a\x00\xff", "t\x00é"))[0]
 		got := t.claim(store.Claim{Lease: 1500 * time.Microsecond}).Records
