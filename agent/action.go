@@ -18,7 +18,8 @@ type Action struct {
 	Class       Class           // empty means Write
 
 	// Idempotent says that running again with the same [Call.ID] is harmless,
-	// so a retry does that instead of reporting a lost outcome as unknown.
+	// so a retry does that after a lost outcome. The outcome counts as unknown
+	// only if the turn ends without one.
 	Idempotent bool
 
 	// Composite says that the action has effects only through [Invoke] and

@@ -22,7 +22,7 @@ const maxRecorded = 1536 << 10
 // canonical input and how many such calls came before. If an earlier attempt
 // made the same call, Call returns the recorded result and runs nothing; only
 // a read that failed runs again. A write that has begun is not interrupted by
-// a takeover.
+// a takeover. The result is compact JSON, the same bytes in every attempt.
 func (t *Turn) Call(ctx context.Context, a Action, input json.RawMessage, opts ...EffectOption) (json.RawMessage, error) {
 	if len(input) > maxRecorded {
 		return nil, fmt.Errorf("%w: the input of %s has %d bytes, want at most %d", ErrTooLarge, a.Name, len(input), maxRecorded)
@@ -83,30 +83,23 @@ func (t *Turn) perform(ctx context.Context, e Entry, run func(context.Context) (
 		ctx, stop = contain.Shield(ctx, ErrHeld)
 		defer stop()
 	}
-	out, err = run(ctx)
-	err = effect.settle(out, err)
+	err = effect.settle(run(ctx))
 	if effect.Status == StatusNotSent && !effect.Guarded {
 		return nil, false, err
 	}
-	final = effect.Status != StatusNotSent
+	final = effect.Status != StatusNotSent && effect.Status != StatusBegun
 	if lost := t.backend.End(context.WithoutCancel(ctx), e); lost != nil {
 		return nil, final, lost
 	}
-	if err != nil {
-		return nil, final, err
-	}
-	return out, final, nil
+	return effect.Output, final, err
 }
 
 // settle notes how a call ended and returns the error for its caller.
 func (e *Effect) settle(out json.RawMessage, err error) error {
-	switch {
-	case err != nil:
-	case len(out) > maxRecorded:
-		err = fmt.Errorf("%w: the call ran, but its result has %d bytes, want at most %d", ErrTooLarge, len(out), maxRecorded)
-	case len(out) > 0 && !json.Valid(out):
-		err = errors.New("the call ran, but its result is not JSON")
-	default:
+	if err == nil && len(out) > 0 {
+		out, err = recordable(out)
+	}
+	if err == nil {
 		e.Status, e.Output = StatusDone, out
 		return nil
 	}
@@ -117,12 +110,25 @@ func (e *Effect) settle(out json.RawMessage, err error) error {
 	case !interrupted(err):
 		e.Status = StatusFailed
 	case e.Idempotent:
-		e.Status = StatusNotSent
+		e.Status = StatusBegun // it may have happened, and only another run can tell
 	default:
 		e.Status, err = StatusUnknown, unknown(err)
 	}
 	e.Error = contain.Text(err)
 	return err
+}
+
+// recordable returns a result as the journal will, so that an agent which
+// quotes it words a retry the same way.
+func recordable(out json.RawMessage) (json.RawMessage, error) {
+	out, err := canon.Compact(out)
+	if err != nil { // which could quote the result
+		return nil, errors.New("the call ran, but its result is not JSON")
+	}
+	if len(out) > maxRecorded {
+		return nil, fmt.Errorf("%w: the call ran, but its result has %d bytes, want at most %d", ErrTooLarge, len(out), maxRecorded)
+	}
+	return out, nil
 }
 
 // interrupted reports whether err came before the other side's answer did.

@@ -51,7 +51,9 @@ type Backend interface {
 	// journals a guarded effect atomically with that check.
 	Begin(ctx context.Context, e Entry) error
 
-	// End journals the outcome of e, even if the turn is held.
+	// End journals the outcome of e, even if the turn is held. An idempotent
+	// effect that was cut short stays [StatusBegun], and from then on
+	// [StatusNotSent] does not take it back.
 	End(ctx context.Context, e Entry) error
 
 	// Send journals and delivers the message e, and returns the provider's ids.

@@ -29,14 +29,15 @@ type attempt struct {
 
 	// ctx ends when no effect may begin any more, even one to another contact.
 	// The agent's context also ends with a hold.
-	ctx    context.Context
-	cancel context.CancelCauseFunc
-	hold   context.CancelCauseFunc
+	ctx, agentCtx context.Context
+	cancel        context.CancelCauseFunc
+	hold          context.CancelCauseFunc
 
 	mu      sync.Mutex
 	begun   map[string]int64 // the seq of each effect that has been let run and is not recorded
 	idle    chan struct{}    // closed when there is none left
 	refused bool             // the hold has stopped something
+	cut     bool             // the end of ctx has
 }
 
 // serve makes one attempt at the turn that is due.
@@ -102,6 +103,7 @@ func (a *attempt) run(ctx context.Context, route *Route, fetched map[store.Key]s
 	a.ctx, a.cancel = context.WithCancelCause(ctx)
 	defer a.cancel(agent.ErrFenced)
 	ctx, a.hold = context.WithCancelCause(a.d.db.WithGuard(a.ctx, a.ref.Tenant, a.job.Key, a.notErased))
+	a.agentCtx = ctx
 	defer a.hold(agent.ErrFenced)
 	if earlier, ok := a.d.running.Swap(a.ref, a); ok {
 		earlier.(*attempt).cancel(agent.ErrFenced)
@@ -131,10 +133,18 @@ func (a *attempt) run(ctx context.Context, route *Route, fetched map[store.Key]s
 	err = a.await(done)
 	if cause := context.Cause(a.ctx); err != nil && cause != nil && !errors.Is(err, cause) {
 		err = fmt.Errorf("%w: %w", cause, err)
+	} else if err == nil && cause != nil && a.wasCut() {
+		err = cause // the agent swallowed the refusal
 	}
 	a.cancel(agent.ErrFenced)
 	a.awaitEffects()
 	return err
+}
+
+func (a *attempt) wasCut() bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.cut
 }
 
 func (a *attempt) await(done <-chan error) error {

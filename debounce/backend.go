@@ -27,12 +27,16 @@ func (a *attempt) Begin(ctx context.Context, e agent.Entry) error {
 			return c.begin(t, e)
 		})
 	})
+	if err == nil && seq == 0 && errors.Is(context.Cause(a.agentCtx), agent.ErrHeld) {
+		err = agent.ErrHeld // failing open overrides no hold that is known
+	}
 
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if err == nil && a.ctx.Err() != nil {
 		err = context.Cause(a.ctx) // finish may have counted it as never run
 	}
+	a.cut = a.cut || err != nil && a.ctx.Err() != nil
 	if errors.Is(err, agent.ErrHeld) {
 		a.refused = true
 		a.hold(err)
@@ -160,7 +164,7 @@ func (a *attempt) Send(ctx context.Context, e agent.Entry) ([]string, error) {
 		}
 		ids, err := a.d.deliver(unheld, agent.Outgoing{Message: m, Key: m.ID})
 		if lost := a.end(e, outcomeOf(ids, err)); lost != nil {
-			return nil, lost
+			return nil, unrecorded(lost)
 		}
 		return ids, err
 	})

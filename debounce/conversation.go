@@ -34,6 +34,7 @@ func (d *Debouncer) transition(tx *engine.Tx, ref agent.Ref, k store.Key, f func
 	before := c.flags()
 	c.expireProvisional()
 	c.expireOpenings()
+	c.expireUnechoed()
 	c.expirePause()
 	if err := f(c); err != nil {
 		return err

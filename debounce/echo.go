@@ -15,6 +15,7 @@ import (
 const (
 	provisionalWait = 10 * time.Second
 	maxUnechoed     = 16
+	unechoedWait    = day // after which equal text is a human's own
 )
 
 // A provisional is a human's message that may yet turn out to be an echo.
@@ -26,10 +27,12 @@ type provisional struct {
 	Pause time.Duration  `json:"pause,omitzero"` // the channel's
 }
 
-// An unechoed is a send that ended unknown, so that only its text can identify its echo.
+// An unechoed is a send that ended unknown, so that no id can identify its echo.
 type unechoed struct {
-	Seq  int64  `json:"seq"`
-	Text string `json:"text"` // digest
+	Seq  int64          `json:"seq"`
+	Key  string         `json:"key"`
+	Text string         `json:"text"` // digest
+	At   engine.Instant `json:"at"`
 }
 
 func textDigest(m agent.Message) string { return digest(strings.TrimSpace(m.Text)) }
@@ -37,9 +40,11 @@ func textDigest(m agent.Message) string { return digest(strings.TrimSpace(m.Text
 // isEcho reports whether m is surely one of our own sends.
 func (c *conversation) isEcho(m agent.Message) bool {
 	if strings.HasPrefix(m.EchoOf, c.Epoch+"-") || c.tx.Get(idKey(c.ref, spaceSent, m.ID), nil) {
+		c.Unechoed = slices.DeleteFunc(c.Unechoed, func(u unechoed) bool { return u.Key == m.EchoOf })
 		return true
 	}
-	i := slices.IndexFunc(c.Unechoed, func(u unechoed) bool { return u.Text == textDigest(m) })
+	text := textDigest(m)
+	i := slices.IndexFunc(c.Unechoed, func(u unechoed) bool { return u.Text == text })
 	if i >= 0 {
 		c.Unechoed = slices.Delete(c.Unechoed, i, i+1)
 	}
@@ -65,7 +70,7 @@ func (c *conversation) sendEnded(o opening, status agent.Status, ids []string) {
 		continue
 	}
 	if status == agent.StatusUnknown && !o.Echoed && !c.dropEcho(func(p provisional) bool { return p.Text == o.Text }) {
-		c.Unechoed = append(c.Unechoed[max(0, len(c.Unechoed)+1-maxUnechoed):], unechoed{o.Seq, o.Text})
+		c.Unechoed = append(c.Unechoed[max(0, len(c.Unechoed)+1-maxUnechoed):], unechoed{o.Seq, c.keyOf(o), o.Text, c.now})
 	}
 	if !c.sending() {
 		for _, p := range c.Provisional {
@@ -73,6 +78,18 @@ func (c *conversation) sendEnded(o opening, status agent.Status, ids []string) {
 		}
 		c.Provisional = nil
 	}
+}
+
+// keyOf returns the idempotency key of a send.
+func (h *head) keyOf(o opening) string {
+	if o.Deadline != 0 {
+		return h.effectID(spaceAutomation, o.ID)
+	}
+	return o.ID
+}
+
+func (c *conversation) expireUnechoed() {
+	c.Unechoed = slices.DeleteFunc(c.Unechoed, func(u unechoed) bool { return u.At.Add(unechoedWait) <= c.now })
 }
 
 // dropEcho takes the first provisional message that matches out of the history.

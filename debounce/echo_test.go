@@ -86,6 +86,31 @@ func TestLateEchoOfAnUnknownSendIsKnownOnceByText(t *testing.T) {
 	r.wantPause(time.Hour)
 }
 
+func TestUnknownSendStopsPassingForAHumansEqualText(t *testing.T) {
+	for name, meanwhile := range map[string]func(r *rig, key string){
+		"after a day": func(r *rig, _ string) { r.pass(day) },
+		"after its echo by key": func(r *rig, key string) {
+			m := echo("a", "hi")
+			m.EchoOf = key
+			r.ok(r.Receive(r.ctx(), m))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var key string
+			r := manual(t, debounce.Config{Sender: agent.SenderFunc(func(_ context.Context, m agent.Outgoing) ([]string, error) {
+				key = m.Key
+				return nil, errBroken
+			})})
+			r.say("hi")
+			r.pass(time.Minute)
+			meanwhile(r, key)
+			r.wantPause(0)
+			r.ok(r.Receive(r.ctx(), echo("b", "hi")))
+			r.wantPause(time.Hour)
+		})
+	}
+}
+
 func TestLaterSendsWaitTenSecondsAtMostForAProvisionalMessage(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		second := make(chan error, 1)

@@ -2,6 +2,7 @@ package debounce
 
 import (
 	"context"
+	"errors"
 
 	"github.com/turnkeep/turnkeep/agent"
 	"github.com/turnkeep/turnkeep/internal/engine"
@@ -35,7 +36,33 @@ func (d *Debouncer) Erase(ctx context.Context, ref agent.Ref) error {
 	return d.finishErasure(ctx, ref)
 }
 
+// errErased stops an eraser that another has overtaken, before it takes the
+// records of a new conversation with the same name.
+var errErased = errors.New("the erasure is over")
+
 func (d *Debouncer) finishErasure(ctx context.Context, ref agent.Ref) error {
+	k := headKey(ref)
+	ctx = d.db.WithGuard(ctx, ref.Tenant, k, func(tx *engine.Tx) error {
+		if h := (head{}); !tx.Peek(k, &h) || !h.Erasing {
+			return errErased
+		}
+		return nil
+	})
+	err := d.purge(ctx, ref)
+	if err == nil {
+		err = d.db.Do(ctx, engine.On{Tenant: ref.Tenant, Keys: []store.Key{k}}, func(tx *engine.Tx) error {
+			tx.Delete(k)
+			return nil
+		})
+	}
+	if errors.Is(err, errErased) {
+		return nil
+	}
+	return err
+}
+
+// purge removes all that the features keep about a conversation, but for its head.
+func (d *Debouncer) purge(ctx context.Context, ref agent.Ref) error {
 	for _, erase := range d.db.Erasers {
 		if err := erase(ctx, ref); err != nil {
 			return err
@@ -45,16 +72,7 @@ func (d *Debouncer) finishErasure(ctx context.Context, ref agent.Ref) error {
 	for _, kind := range []string{kindNotice, kindLog, kindID, kindFate, kindFailed, kindUnknown} {
 		prefixes = append(prefixes, prefix(ref, kind))
 	}
-	k := headKey(ref)
-	if err := d.db.Purge(ctx, k, prefixes...); err != nil {
-		return err
-	}
-	return d.db.Do(ctx, engine.On{Tenant: ref.Tenant, Keys: []store.Key{k}}, func(tx *engine.Tx) error {
-		if h := (head{}); tx.Get(k, &h) && h.Erasing {
-			tx.Delete(k)
-		}
-		return nil
-	})
+	return d.db.Purge(ctx, "", prefixes...)
 }
 
 // EraseTenant is [Debouncer.Erase] for everything that the store holds about a

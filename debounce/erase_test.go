@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -67,6 +68,19 @@ func TestInterruptedErasureRefusesIntakeAndIsFinishedByAWorker(t *testing.T) {
 			r.wantHistory("human: a new start")
 		})
 	}
+}
+
+// A worker takes up an erasure that lasts, so two erasers are no rarity.
+func TestSlowEraserSparesWhatCameAfterAQuickOne(t *testing.T) {
+	quick := manual(t, debounce.Config{})
+	quick.say(planted)
+	slow := newRig(t, &link{Store: quick.store, committed: sync.OnceFunc(func() {
+		quick.ok(quick.Erase(quick.ctx(), chat))
+		quick.say("anew")
+	})}, debounce.Config{})
+	slow.ok(slow.Erase(slow.ctx(), chat))
+	quick.pass(time.Minute)
+	quick.wantHistory("contact: anew", "agent: anew")
 }
 
 func TestErasureFencesARunningTurn(t *testing.T) {
@@ -140,6 +154,25 @@ func TestRetentionSparesPausesWakesAndUnknowns(t *testing.T) {
 	r.wantHistory("agent: hi", "automation: shipped")
 	equal(t, "paused", r.state().Paused, true)
 	equal(t, "unknown", len(r.state().Unknown), 1)
+}
+
+func TestResumeRequeuesOnlyWhatIsLeftOfTheHistory(t *testing.T) {
+	r := manual(t, debounce.Config{Limits: debounce.Limits{HistoryRetention: day}})
+	r.ok(r.Pause(r.ctx(), chat, debounce.UntilResumed, ""))
+	r.say("gone")
+	r.pass(3 * day)
+	r.ok(r.Resume(r.ctx(), chat, debounce.ResumeOptions{Requeue: true}))
+	r.pass(time.Minute)
+	equal(t, "failed turns", r.state().Failed, nil)
+
+	r.ok(r.Pause(r.ctx(), chat, debounce.UntilResumed, ""))
+	r.say("gone too")
+	r.pass(20 * time.Hour)
+	r.say("left")
+	r.pass(20 * time.Hour)
+	r.ok(r.Resume(r.ctx(), chat, debounce.ResumeOptions{Requeue: true}))
+	r.pass(0)
+	r.wantSent("left")
 }
 
 func TestUnreadableRecordStopsNothingElse(t *testing.T) {

@@ -29,6 +29,7 @@ type opening struct {
 	Deadline engine.Instant `json:"deadline,omitzero"`
 
 	Idempotent bool `json:"idempotent,omitzero"`
+	Ran        bool `json:"ran,omitzero"` // an earlier run of an idempotent one may have happened
 	Echoed     bool `json:"echoed,omitzero"`
 }
 
@@ -80,6 +81,10 @@ func (c *conversation) close(seq int64, out outcome) {
 	i := slices.IndexFunc(c.Open, func(o opening) bool { return o.Seq == seq })
 	late := i < 0
 	if late && (e.Effect.Status != agent.StatusUnknown || out.status != agent.StatusDone && out.status != agent.StatusFailed) {
+		return
+	}
+	if !late && (out.status == agent.StatusBegun || out.status == agent.StatusNotSent && c.Open[i].Ran) {
+		c.Open[i].Ran, c.Open[i].Owner = true, 0
 		return
 	}
 	for _, k := range keys[1:] {

@@ -29,29 +29,39 @@ func (c *conversation) post(n notice) {
 	c.d.notices.Add(c.tx, key(c.ref, kindNotice, n.ID), n)
 }
 
-func (d *Debouncer) notify(ctx context.Context, n notice) error {
-	if n.Each == nil {
-		return d.notifyOne(ctx, n.Notice)
-	}
+// split posts a notice for each message of n's batch, so that one which the
+// host is slow to take, or refuses, holds up no other.
+func (d *Debouncer) split(ctx context.Context, n notice) error {
 	span := store.Range{Start: logKey(n.Ref, n.Each.First), End: logKey(n.Ref, n.Each.Last+1)}
 	return d.db.Each(ctx, span, func(records []store.Record) (bool, error) {
+		keys := []store.Key{key(n.Ref, kindNotice, n.ID)}
+		var parts []notice
 		for _, e := range engine.DecodeAll[logEntry](ctx, d.db, records) {
-			if e.Batch != n.Each.ID {
-				continue
-			}
-			one := n.Notice
-			one.ID, one.Subject = n.ID+"."+strconv.FormatInt(e.Seq, 10), e.ID
-			if err := d.notifyOne(ctx, one); err != nil {
-				return false, err
+			if one := n.Notice; e.Batch == n.Each.ID {
+				one.ID, one.Subject = n.ID+"."+strconv.FormatInt(e.Seq, 10), e.ID
+				keys, parts = append(keys, key(n.Ref, kindNotice, one.ID)), append(parts, notice{Notice: one})
 			}
 		}
-		return true, nil
+		return true, d.db.Do(ctx, engine.On{Tenant: n.Tenant, Also: keys}, func(tx *engine.Tx) error {
+			if !tx.Get(keys[0], nil) {
+				return nil // the conversation was erased
+			}
+			for i, k := range keys[1:] {
+				if !tx.Get(k, nil) {
+					d.notices.Add(tx, k, parts[i])
+				}
+			}
+			return nil
+		})
 	})
 }
 
-func (d *Debouncer) notifyOne(ctx context.Context, n agent.Notice) error {
+func (d *Debouncer) notify(ctx context.Context, n notice) error {
+	if n.Each != nil {
+		return d.split(ctx, n)
+	}
 	if d.cfg.Notify != nil {
-		return d.cfg.Notify(ctx, n)
+		return d.cfg.Notify(ctx, n.Notice)
 	}
 	level := slog.LevelWarn
 	if n.Kind == agent.NoticeUnanswered || n.Kind == agent.NoticePaused && n.Reason != ReasonTooManyTurns {

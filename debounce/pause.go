@@ -66,6 +66,9 @@ func (d *Debouncer) Resume(ctx context.Context, ref agent.Ref, opts ResumeOption
 			return nil
 		}
 		if opts.Requeue {
+			if t := c.current(); t != nil {
+				t.Requeue = t.Held
+			}
 			for _, b := range c.Unanswered {
 				b.Closes, b.Freed = c.now, c.now
 				c.Pending = append(c.Pending, b)
@@ -114,7 +117,7 @@ func (c *conversation) pause(until engine.Instant, reason, own string) {
 		case t.Running == 0:
 			c.endHeld(i)
 		default:
-			t.Held = true
+			t.Held, t.Requeue = true, false
 			c.holdLocally(c.turnID(t))
 		}
 	}

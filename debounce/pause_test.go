@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -238,6 +239,40 @@ func TestOperatorsPauseHoldsARetryAndResumeRequeuesIt(t *testing.T) {
 	r.ok(r.Resume(r.ctx(), chat, debounce.ResumeOptions{Requeue: true}))
 	r.pass(0)
 	r.wantSent("hi")
+}
+
+func TestResumeRequeuesAHeldTurnThatHasNotEndedYet(t *testing.T) {
+	var r *rig
+	operator := sync.OnceFunc(func() {
+		r.ok(r.Pause(r.ctx(), chat, time.Hour, ""))
+		r.ok(r.Resume(r.ctx(), chat, debounce.ResumeOptions{Requeue: true}))
+	})
+	r = manual(t, debounce.Config{Agent: agent.Func(func(ctx context.Context, t *agent.Turn) error {
+		operator()
+		return parrot(ctx, t)
+	})})
+	r.say("hi")
+	r.pass(3 * time.Second)
+	r.wantSent("hi")
+	r.wantFate("hi", "answered")
+}
+
+func TestNoticeThatTheHostRefusesHoldsUpNoOther(t *testing.T) {
+	var mu sync.Mutex
+	told := map[string]int{}
+	r := manual(t, debounce.Config{Notify: func(_ context.Context, n agent.Notice) error {
+		mu.Lock()
+		defer mu.Unlock()
+		if n.Subject == "b" {
+			return errBroken
+		}
+		told[string(n.Kind)+" "+n.Subject]++
+		return nil
+	}})
+	r.say("a", "b", "c")
+	r.human("mine")
+	r.pass(time.Minute)
+	equal(t, "told", told, map[string]int{"paused ": 1, "unanswered a": 1, "unanswered c": 1})
 }
 
 func TestTwoBotsTalkingArePaused(t *testing.T) {

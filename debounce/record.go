@@ -131,6 +131,9 @@ type turn struct {
 
 	Sends int  `json:"s,omitzero"` // to the contact, unless surely not sent
 	Held  bool `json:"held,omitzero"`
+
+	// Requeue says that the pause which holds it was resumed with that option.
+	Requeue bool `json:"requeue,omitzero"`
 }
 
 // A logEntry is an [agent.Entry] without its conversation, which is in the key.

@@ -24,6 +24,7 @@ type sweep struct {
 	now  engine.Instant
 	next engine.Instant // when the first of what stays expires
 	kept bool           // something stays
+	last int64          // the seq of the last entry that has expired
 }
 
 func (d *Debouncer) sweep(ctx context.Context, job *engine.Job, ref agent.Ref, claimed *head) error {
@@ -39,6 +40,7 @@ func (d *Debouncer) sweep(ctx context.Context, job *engine.Job, ref agent.Ref, c
 		return err
 	}
 	return d.finish(job, ref, func(c *conversation) {
+		c.Unanswered = slices.DeleteFunc(c.Unanswered, func(b batch) bool { return b.Last <= s.last })
 		idle := c.Seq == claimed.Seq && c.Failed == 0 && c.Unknown == 0 && !c.paused() && len(c.Pending)+len(c.Turns) == 0
 		if idle && !s.kept && d.cfg.HistoryRetention > 0 {
 			c.head = head{Epoch: newEpoch(), Window: c.Window}
@@ -95,18 +97,17 @@ func (s *sweep) history(ctx context.Context, h *head) error {
 			needed = min(needed, b.ID)
 		}
 	}
-	var last int64
 	err := deleteWhere(ctx, s, kindLog, func(e *logEntry) (expired, more bool) {
 		if e.Seq >= needed || !s.expired(engine.InstantOf(e.At), s.d.cfg.HistoryRetention) {
 			return false, false
 		}
-		last = e.Seq
+		s.last = e.Seq
 		return e.Effect == nil || e.Effect.Status != agent.StatusUnknown || e.Conversation != "", true
 	})
 	if err != nil {
 		return err
 	}
-	return deleteWhere(ctx, s, kindFate, func(f *fateRecord) (expired, more bool) { return f.Last <= last, f.First <= last })
+	return deleteWhere(ctx, s, kindFate, func(f *fateRecord) (expired, more bool) { return f.Last <= s.last, f.First <= s.last })
 }
 
 // deleteWhere walks the conversation's records of a kind, in order, and deletes

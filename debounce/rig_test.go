@@ -265,6 +265,9 @@ type link struct {
 
 	// fault, if set, is asked before and after each call whether it fails.
 	fault func(after bool) bool
+
+	// committed, if set, is called between a commit and its answer.
+	committed func()
 }
 
 func (l *link) fails(after bool) bool { return l.down.Load() || l.fault != nil && l.fault(after) }
@@ -284,6 +287,9 @@ func (l *link) Scan(ctx context.Context, r store.Range) ([]store.Record, error) 
 }
 
 func (l *link) Commit(ctx context.Context, txs []store.Tx) ([]bool, error) {
+	if l.committed != nil {
+		defer l.committed()
+	}
 	return through(l, func() ([]bool, error) { return l.Store.Commit(ctx, txs) })
 }
 

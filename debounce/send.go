@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/turnkeep/turnkeep/agent"
@@ -22,6 +23,9 @@ const (
 
 	// recordGrace is how long after sendTimeout an outcome may still be recorded.
 	recordGrace = 15 * time.Second
+
+	// withdrawGrace is how long a caller who has given up is kept waiting.
+	withdrawGrace = time.Second
 )
 
 // Send sends a message of the host's own, as automation, and returns the
@@ -50,6 +54,7 @@ func (d *Debouncer) Send(ctx context.Context, m agent.Message) (ids []string, er
 			})
 		})
 		if err != nil {
+			d.withdraw(ctx, m.Ref(), owner)
 			return nil, err
 		}
 		if b.earlier != nil {
@@ -59,9 +64,27 @@ func (d *Debouncer) Send(ctx context.Context, m agent.Message) (ids []string, er
 		settle, cancel := context.WithTimeout(context.WithoutCancel(ctx), recordGrace)
 		defer cancel()
 		if lost := d.recordOutcome(settle, m.Ref(), b.epoch, b.seq, outcomeOf(ids, err)); lost != nil {
-			return nil, fmt.Errorf("%w: recording the send: %w", agent.ErrUnknown, lost)
+			return nil, unrecorded(lost)
 		}
 		return ids, err
+	})
+}
+
+// unrecorded is the error of a send whose outcome the journal did not take.
+func unrecorded(err error) error {
+	return fmt.Errorf("%w: recording the send: %w", agent.ErrUnknown, err)
+}
+
+// withdraw takes back a send that may have been journalled for a caller who
+// never learnt of it. If that fails too, the send ends unknown.
+func (d *Debouncer) withdraw(ctx context.Context, ref agent.Ref, owner int64) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), withdrawGrace)
+	defer cancel()
+	_ = d.do(ctx, ref, engine.On{}, func(c *conversation) error {
+		if i := slices.IndexFunc(c.Open, func(o opening) bool { return o.Owner == owner }); i >= 0 {
+			c.close(c.Open[i].Seq, outcome{status: agent.StatusNotSent})
+		}
+		return nil
 	})
 }
 

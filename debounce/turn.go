@@ -146,6 +146,9 @@ func (c *conversation) endAttempt(t *turn, err error, blameless bool) {
 // but for what the next attempt may safely run again.
 func (c *conversation) stopAttempt(t *turn) {
 	c.abandon(func(o opening) bool { return o.Deadline == 0 && !o.Idempotent })
+	for i, o := range c.Open {
+		c.Open[i].Ran = o.Idempotent
+	}
 	t.Running = 0
 }
 
@@ -178,16 +181,18 @@ func (c *conversation) endTurn(i int, f Fate) turn {
 	return t
 }
 
-// endHeld ends the ith turn for a pause. If it said nothing, its events wait.
+// endHeld ends the ith turn for a pause. If it said nothing, its events wait for
+// another turn, and so does input that Resume has asked for meanwhile.
 func (c *conversation) endHeld(i int) {
 	t := &c.Turns[i]
 	silent := t.Sends == 0
 	t.Batches = slices.DeleteFunc(t.Batches, func(b batch) bool {
-		if b.Wake && silent {
+		waits := silent && (b.Wake || t.Requeue && b.Last > c.LastHuman)
+		if waits {
 			b.Freed = c.now
 			c.Pending = append(c.Pending, b)
 		}
-		return b.Wake && silent
+		return waits
 	})
 	for _, b := range c.endTurn(i, c.fateOf(t, Held)).Batches {
 		if !b.Wake {

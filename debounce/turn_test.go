@@ -268,6 +268,83 @@ func TestUnknownWriteIsReportedAndNeverRepeated(t *testing.T) {
 	})
 }
 
+// put returns an idempotent write.
+func put(run func(ctx context.Context) error) agent.Action {
+	return agent.Action{Name: "put", Idempotent: true, Run: func(ctx context.Context, _ json.RawMessage) (json.RawMessage, error) {
+		return nil, run(ctx)
+	}}
+}
+
+func TestIdempotentWriteThatWasCutShortMayHaveHappened(t *testing.T) {
+	cut, notSent := context.DeadlineExceeded, &agent.NotSentError{}
+	for name, tc := range map[string]struct {
+		answers []error
+		rewords bool
+		status  string
+	}{
+		"a retry finds out":           {answers: []error{cut, nil}, status: "done"},
+		"no retry does":               {answers: []error{cut, cut, cut}, status: "unknown"},
+		"later tries do not leave":    {answers: []error{cut, notSent, notSent}, status: "unknown"},
+		"a reworded retry is refused": {answers: []error{cut}, rewords: true, status: "unknown"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			runs := 0
+			r := manual(t, debounce.Config{Agent: agent.Func(func(ctx context.Context, t *agent.Turn) error {
+				var input []byte
+				if tc.rewords {
+					input = fmt.Append(nil, t.Attempt)
+				}
+				_, err := t.Call(ctx, put(func(context.Context) error { runs++; return tc.answers[min(runs, len(tc.answers))-1] }), input)
+				return err
+			})})
+			r.say("hi")
+			r.pass(time.Minute)
+			equal(t, "runs", runs, len(tc.answers))
+			r.wantHistory("contact: hi", "call: put "+tc.status)
+			equal(t, "reported", len(r.noticed(agent.NoticeUnknown)) == 1, tc.status == "unknown")
+		})
+	}
+}
+
+func TestFencedAttemptCannotTakeBackTheWriteOfTheNext(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cfg := debounce.Config{Channel: window(0), Agent: agent.Func(func(ctx context.Context, t *agent.Turn) error {
+			_, err := t.Call(ctx, put(func(ctx context.Context) error {
+				time.Sleep(20 * time.Second)
+				return ctx.Err()
+			}), nil)
+			return err
+		})}
+		cut := &link{Store: newMemory()}
+		a := running(t, cut, cfg)
+		a.say("hi")
+		a.pass(time.Second)
+		cut.down.Store(true)
+		b := running(t, cut.Store, cfg)
+		b.pass(17 * time.Second)
+		cut.down.Store(false)
+		b.pass(time.Minute)
+		b.wantHistory("contact: hi", "call: put done")
+	})
+}
+
+func TestRetryGetsTheSameBytesFromACall(t *testing.T) {
+	look := agent.Action{Name: "look", Class: agent.Read, Run: func(context.Context, json.RawMessage) (json.RawMessage, error) {
+		return []byte(`{"z": 1.50, "shop": "A \u0026 B", "odd": "` + "\xff\u2028" + `"}` + "\n"), nil
+	}}
+	r := manual(t, debounce.Config{Agent: agent.Func(func(ctx context.Context, t *agent.Turn) error {
+		out, err := t.Call(ctx, look, nil)
+		if err = errors.Join(err, t.Reply(ctx, fmt.Sprintf("%q", out))); t.Attempt == 1 {
+			return errBroken
+		}
+		return err
+	})})
+	r.say("hi")
+	r.pass(time.Minute)
+	r.wantFate("hi", "answered")
+	equal(t, "replies", len(r.sender.Sent()), 1)
+}
+
 func TestSenderOutcomes(t *testing.T) {
 	notSent := &agent.NotSentError{RetryAfter: 5 * time.Second}
 	for name, tc := range map[string]struct {
@@ -351,6 +428,19 @@ func TestAutomationSendThatNeverReturnsBecomesUnknown(t *testing.T) {
 	equal(t, "notices", r.noticed(agent.NoticeUnknown), []string{"receipt"})
 }
 
+func TestAutomationSendGivenUpBeforeItLeftCanBeRepeated(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, hangUp := context.WithCancel(t.Context())
+		r := newRig(t, &link{Store: newMemory(), committed: func() { hangUp(); time.Sleep(time.Millisecond) }}, debounce.Config{})
+		_, err := r.Send(ctx, message("", "receipt"))
+		wantErr(t, "the first Send", err, context.Canceled)
+		_, err = r.Send(r.ctx(), message("", "receipt"))
+		wantErr(t, "the second Send", err, nil)
+		r.wantSent("receipt")
+		r.wantHistory("automation: receipt")
+	})
+}
+
 func TestOutage(t *testing.T) {
 	for name, tc := range map[string]struct {
 		failOpen bool
@@ -391,6 +481,40 @@ func TestFailingOpenEndsWithTheLease(t *testing.T) {
 		r.say("hi")
 		r.pass(time.Minute)
 		r.wantSent()
+	})
+}
+
+func TestFailingOpenRespectsAHoldThatIsKnown(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := &link{Store: newMemory()}
+		r := running(t, l, debounce.Config{FailOpen: true, Agent: agent.Func(func(ctx context.Context, t *agent.Turn) error {
+			<-ctx.Done()
+			l.down.Store(true)
+			defer l.down.Store(false)
+			return parrot(context.Background(), t)
+		})})
+		r.say("hi")
+		r.pass(4 * time.Second)
+		r.human("mine")
+		r.pass(time.Minute)
+		r.wantSent()
+		r.wantFate("hi", "held")
+	})
+}
+
+func TestReplyRefusedAtShutdownIsNoAnswerEvenIfTheAgentSaysSo(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a := running(t, newMemory(), debounce.Config{Channel: window(0), Agent: agent.Func(func(ctx context.Context, t *agent.Turn) error {
+			<-ctx.Done()
+			_ = parrot(ctx, t) // the fault under test
+			return nil
+		})})
+		a.say("hi")
+		a.pass(0)
+		a.stop()
+		b := running(t, a.store, debounce.Config{})
+		b.pass(0)
+		b.wantSent("hi")
 	})
 }
 

@@ -96,6 +96,8 @@ func (c *Conversation) record(e agent.Entry) {
 	switch {
 	case i < 0:
 		c.append(e)
+	case c.log[i].Effect.Error != "" && (effect.Status == agent.StatusBegun || effect.Status == agent.StatusNotSent):
+		// An earlier run was cut short, and may have happened.
 	case effect.Status == agent.StatusNotSent:
 		c.log = slices.Delete(c.log, i, i+1)
 	default:

@@ -18,3 +18,9 @@ func JSON(v []byte) ([]byte, error) {
 	err := out.Canonicalize(jsontext.CanonicalizeRawInts(false))
 	return out, err
 }
+
+// Compact returns v as a record keeps it: without spacing or needless escapes,
+// and with invalid UTF-8 replaced. Keys and numbers stay as they are.
+func Compact(v []byte) ([]byte, error) {
+	return jsontext.AppendFormat(nil, v, jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
+}

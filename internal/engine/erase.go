@@ -85,6 +85,7 @@ func (db *DB) Purge(ctx context.Context, marker store.Key, prefixes ...store.Key
 
 // DeleteAll deletes those of the records that have not changed since they were
 // read, and reports whether there were any to try. marker is as for [DB.Purge].
+// Without one, the guard of ctx must pass; see [DB.WithGuard].
 func (db *DB) DeleteAll(ctx context.Context, marker store.Key, records []store.Record) (bool, error) {
 	if marker != "" {
 		got, _, err := db.Get(ctx, []store.Key{marker})
@@ -93,6 +94,10 @@ func (db *DB) DeleteAll(ctx context.Context, marker store.Key, records []store.R
 		}
 		if got[0].Version == store.Absent {
 			return false, nil
+		}
+	} else if g, ok := ctx.Value(guardKey{db}).(*guard); ok && len(records) > 0 {
+		if err := db.Do(ctx, On{Tenant: g.tenant}, g.check); err != nil {
+			return false, err
 		}
 	}
 	var txs []store.Tx
