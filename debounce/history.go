@@ -80,14 +80,17 @@ func (a *attempt) readHistory(ctx context.Context, limit int) (entries []logEntr
 	r := engine.Under(prefix(a.ref, kindLog), min(limit, most)+count(input)+slack)
 	r.Reverse = true
 	err = a.d.db.Each(ctx, r, func(records []store.Record) (bool, error) {
-		for _, e := range a.d.decodeLog(ctx, a.ref, records) {
-			unanswered := e.Batch != 0 && (e.Seq > a.head.Seq || contains(input, &e) || contains(a.head.Pending, &e))
-			if !unanswered && len(entries) < limit {
-				entries = append(entries, e)
-			}
+		page := slices.DeleteFunc(a.d.decodeLog(ctx, a.ref, records), func(e logEntry) bool {
+			return e.Batch != 0 && (e.Seq > a.head.Seq || contains(input, &e) || contains(a.head.Pending, &e))
+		})
+		if entries == nil {
+			entries = page // usually the only one
+		} else {
+			entries = append(entries, page...)
 		}
 		return len(entries) < limit, nil
 	})
+	entries = entries[:min(len(entries), limit)]
 	slices.Reverse(entries)
 	return entries, err
 }
@@ -96,10 +99,15 @@ func (a *attempt) readHistory(ctx context.Context, limit int) (entries []logEntr
 // entries, where the agent first saw it. A model's view of the past then never
 // changes from one turn to the next.
 func inTurnOrder(entries []logEntry) []agent.Entry {
-	last := map[string]int64{}
-	for _, e := range entries {
-		if e.Turn != "" {
-			last[e.Turn] = e.Seq
+	last := map[string]int64{} // of the turns during which input came
+	for i := range entries {
+		if during := entries[i].During; during != "" {
+			last[during] = 0
+		}
+	}
+	for i := range entries {
+		if _, interrupted := last[entries[i].Turn]; interrupted {
+			last[entries[i].Turn] = entries[i].Seq
 		}
 	}
 	place := func(e *logEntry) int64 {
@@ -108,7 +116,7 @@ func inTurnOrder(entries []logEntry) []agent.Entry {
 		}
 		return 2 * e.Seq
 	}
-	if slices.ContainsFunc(entries, func(e logEntry) bool { return e.During != "" }) {
+	if len(last) > 0 {
 		slices.SortStableFunc(entries, func(a, b logEntry) int { return cmp.Compare(place(&a), place(&b)) })
 	}
 	ordered := make([]agent.Entry, len(entries))

@@ -64,12 +64,12 @@ func DecodeAll[T any](ctx context.Context, db *DB, records []store.Record) []T {
 		if len(r.Value) == 0 {
 			continue
 		}
-		var v T
-		if err := Decode(r, &v); err != nil {
+		n := len(values)
+		values = append(values, *new(T)) // decoding in place spares an allocation and a copy
+		if err := Decode(r, &values[n]); err != nil {
 			db.log.ErrorContext(ctx, "turnkeep: skipping a record", "error", err)
-			continue
+			values = values[:n]
 		}
-		values = append(values, v)
 	}
 	return values
 }
