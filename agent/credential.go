@@ -106,8 +106,9 @@ type Secret struct {
 	text *string // a pointer, because fmt prints unexported fields without asking them
 }
 
-// NewSecret wraps text.
-func NewSecret(text string) Secret { return Secret{&text} }
+// NewSecret wraps text, without the space around it: a key read from a file
+// ends in a line break, which no header can hold.
+func NewSecret(text string) Secret { return Secret{new(strings.TrimSpace(text))} }
 
 // Reveal returns the text.
 func (s Secret) Reveal() string {

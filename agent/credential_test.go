@@ -58,7 +58,7 @@ func TestResolvingNamesTheCredentialAndTheReason(t *testing.T) {
 }
 
 func TestSecretDoesNotPrint(t *testing.T) {
-	c := agent.Credential{Secret: agent.NewSecret("hunter2")}
+	c := agent.Credential{Secret: agent.NewSecret("hunter2\r\n")}
 	var out strings.Builder
 	for _, v := range []any{c, &c, c.Secret, struct{ hidden agent.Credential }{c}} {
 		fmt.Fprintf(&out, "%v %+[1]v %#[1]v %[1]s %[1]q", v)

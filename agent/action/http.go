@@ -8,10 +8,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"mime"
 	"net/http"
 	"net/url"
 	"strings"
 	"time"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/htmlindex"
 
 	"github.com/turnkeep/turnkeep/agent"
 	"github.com/turnkeep/turnkeep/internal/netguard"
@@ -88,21 +92,21 @@ func (r requester) authorize(ctx context.Context, url string) (*http.Client, net
 		return r.client, netguard.Scrubber{}, nil
 	}
 	cred, err := agent.ResolveCredential(ctx, r.vault, s.Tenant, s.Credential, url)
-	return netguard.Authorized(r.client, func(_ context.Context, url string) (agent.Credential, error) {
-		if !cred.Covers(url) {
-			return agent.Credential{}, agent.ErrCredentialEndpoint
-		}
-		return cred, nil
-	}), netguard.NewScrubber(cred.Secret), err
+	return netguard.Authorized(r.client, cred), netguard.NewScrubber(cred.Secret.Reveal()), err
 }
 
 func result(resp *http.Response, body []byte, cut bool, scrub netguard.Scrubber) (out httpResult, err error) {
 	out = httpResult{Status: resp.StatusCode, Truncated: cut}
+	kind, params, _ := mime.ParseMediaType(resp.Header.Get("Content-Type")) // an unreadable one says nothing
+	// Servers often name a legacy charset for what is UTF-8.
+	if charset, err := htmlindex.Get(params["charset"]); err == nil && !utf8.Valid(body) {
+		body, _ = charset.NewDecoder().Bytes(body) // what it cannot read becomes U+FFFD
+	}
 	text := strings.ToValidUTF8(strings.TrimPrefix(string(body), "\uFEFF"), "\uFFFD")
 	trimmed := strings.TrimSpace(text)
 	switch {
 	case trimmed == "":
-	case !cut && (trimmed[0] == '{' || trimmed[0] == '[' || strings.Contains(resp.Header.Get("Content-Type"), "json")) && json.Valid([]byte(text)):
+	case !cut && (trimmed[0] == '{' || trimmed[0] == '[' || strings.Contains(kind, "json")) && json.Valid([]byte(text)):
 		out.Data = scrub.JSON([]byte(text))
 	default:
 		if text = scrub.Text(text); len(text) > maxTextBody {
@@ -117,7 +121,7 @@ func result(resp *http.Response, body []byte, cut bool, scrub netguard.Scrubber)
 func (in httpRequest) build(ctx context.Context) (*http.Request, error) {
 	u, err := netguard.ParseURL(in.URL)
 	if err != nil {
-		return nil, invalid("url: %v", err)
+		return nil, err
 	}
 	query, err := form("query", in.Query)
 	if err != nil {
@@ -164,7 +168,7 @@ func (in httpRequest) body(header http.Header) ([]byte, error) {
 	case json.Unmarshal(in.Body, &text) == nil:
 		header.Set("Content-Type", cmp.Or(kind, "text/plain; charset=utf-8"))
 		return []byte(text), nil
-	case strings.HasPrefix(kind, "application/x-www-form-urlencoded") && json.Unmarshal(in.Body, &fields) == nil:
+	case strings.HasPrefix(strings.ToLower(kind), "application/x-www-form-urlencoded") && json.Unmarshal(in.Body, &fields) == nil:
 		values, err := form("body", fields)
 		return []byte(values.Encode()), err
 	}

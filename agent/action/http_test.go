@@ -41,7 +41,7 @@ func TestRequestsAreEncodedAsValues(t *testing.T) {
 			t.Errorf("%s: %s, %v; want %s", fields, out, err, want)
 		}
 	}
-	for _, bad := range []string{url + "/orders/..", url + "/%2e%2E/x", "ftp" + url[4:], "/relative"} {
+	for _, bad := range []string{url + "/orders/..", url + "/%2e%2E/x", "ftp" + url[4:], "/relative", "http://:80/", "http://ada:hunter2@" + url[7:]} {
 		if _, err := run(t.Context(), local, action.HTTP, `{"url": "`+bad+`"}`); !errors.Is(err, agent.ErrInvalid) {
 			t.Errorf("%s: %v", bad, err)
 		}
@@ -62,6 +62,18 @@ func TestEveryStatusIsAResultWithABoundedBody(t *testing.T) {
 		url := serve(t, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(c.status); fmt.Fprint(w, c.body) })
 		if out, err := run(t.Context(), local, action.HTTP, `{"url": "`+url+`"}`); out != c.want {
 			t.Errorf("%.100s, %v; want %.100s", out, err, c.want)
+		}
+	}
+}
+
+func TestAnAnswerIsReadInItsCharset(t *testing.T) {
+	for _, body := range []string{"{\"city\":\"S\xe3o Paulo\"}", `{"city":"São Paulo"}`} {
+		url := serve(t, func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Content-Type", "application/json; charset=ISO-8859-1")
+			fmt.Fprint(w, body)
+		})
+		if out, err := run(t.Context(), local, action.HTTP, `{"url": "`+url+`"}`); out != `{"status":200,"data":{"city":"São Paulo"}}` {
+			t.Errorf("%q: %s, %v", body, out, err)
 		}
 	}
 }

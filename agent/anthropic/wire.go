@@ -3,6 +3,7 @@ package anthropic
 import (
 	"cmp"
 	"encoding/json"
+	"slices"
 	"strings"
 
 	sdk "github.com/anthropics/anthropic-sdk-go/v2"
@@ -63,6 +64,9 @@ func (m *model) params(req agent.ModelRequest) (sdk.MessageNewParams, error) {
 		}
 		p.Tools = append(p.Tools, sdk.ToolUnionParam{OfTool: t})
 	}
+	if len(p.Tools) == 0 {
+		retire(&p, req.Messages)
+	}
 	// Neighbours of one side share a message, as the results of parallel calls must.
 	var content []sdk.ContentBlockParamUnion
 	for i, message := range req.Messages {
@@ -77,6 +81,15 @@ func (m *model) params(req agent.ModelRequest) (sdk.MessageNewParams, error) {
 		}
 	}
 	return p, nil
+}
+
+// retire declares a tool that may not be called if the history has calls, as it
+// does after an agent has lost its last tool. The API wants tools with those.
+func retire(p *sdk.MessageNewParams, messages []agent.ModelMessage) {
+	if i := slices.IndexFunc(messages, func(m agent.ModelMessage) bool { return len(m.Calls) > 0 }); i >= 0 {
+		p.Tools = []sdk.ToolUnionParam{{OfTool: &sdk.ToolParam{Name: messages[i].Calls[0].Name, InputSchema: sdk.ToolInputSchemaParam{Properties: struct{}{}}}}}
+		p.ToolChoice.OfNone = &sdk.ToolChoiceNoneParam{}
+	}
 }
 
 func blocks(m agent.ModelMessage) (content []sdk.ContentBlockParamUnion) {

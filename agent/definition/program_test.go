@@ -198,3 +198,23 @@ func TestModelKeyIsResolvedAtEachUseAndItsURLIsGuarded(t *testing.T) {
 		t.Errorf("a loopback baseUrl by default: %v", err)
 	}
 }
+
+func TestModelKeyGoesInTheHeaderThatTheVaultNames(t *testing.T) {
+	url := serve(t, func(w http.ResponseWriter, r *http.Request) { w.Header().Set("Got", r.Header.Get("Api-Key")) })
+	var vault agenttest.Credentials
+	vault.Set("north", "key", agent.Credential{Secret: agent.NewSecret("hunter2"), Endpoint: url, Header: "Api-Key"})
+	cfg := host(nil)
+	cfg.Credentials = &vault
+	cfg.Providers["remote"] = agent.Provider{BaseURL: url, New: func(c agent.ModelConfig) (agent.Model, error) {
+		resp, err := c.Client.Get(url)
+		if err != nil {
+			return nil, err
+		}
+		refusal := fmt.Errorf("key %q, header %q", c.Key, resp.Header.Get("Got"))
+		return scripted.Model{scripted.On("", scripted.Step{Err: refusal})}, resp.Body.Close()
+	}}
+	err := newChat().Say(t.Context(), load(t, cfg, `model: {provider: remote, name: m, credential: key}`), "hi")
+	if want := `key "", header "[secret]"`; err == nil || err.Error() != want {
+		t.Errorf("got %v, want %s", err, want)
+	}
+}

@@ -28,6 +28,7 @@ type remoteModel struct {
 func (m remoteModel) Name() agent.ModelName { return m.name }
 
 func (m remoteModel) Generate(ctx context.Context, req agent.ModelRequest) (agent.ModelResponse, error) {
+	var scrub netguard.Scrubber
 	if m.credential != "" {
 		cred, err := agent.ResolveCredential(ctx, m.vault, action.ScopeFrom(ctx).Tenant, m.credential, m.url)
 		if unusable(err) {
@@ -35,13 +36,18 @@ func (m remoteModel) Generate(ctx context.Context, req agent.ModelRequest) (agen
 		} else if err != nil {
 			return agent.ModelResponse{}, &agent.ModelError{Kind: agent.ErrModelOutage, Err: err}
 		}
-		m.config.Key = cred.Secret.Reveal()
+		if scrub = netguard.NewScrubber(cred.Secret.Reveal()); cred.Header == "" {
+			m.config.Key = cred.Secret.Reveal()
+		} else {
+			m.config.Client = netguard.Authorized(m.config.Client, cred)
+		}
 	}
 	model, err := m.provider.New(m.config)
 	if err != nil {
-		return agent.ModelResponse{}, err
+		return agent.ModelResponse{}, scrub.Error(err)
 	}
-	return model.Generate(ctx, req)
+	resp, err := model.Generate(ctx, req)
+	return resp, scrub.Error(err)
 }
 
 func (c *compiler) appTools(raw json.RawMessage) []loop.Source {

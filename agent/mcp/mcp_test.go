@@ -25,7 +25,7 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-const token = "token-0123456789"
+const token = "token/0123<456789>"
 
 // A shop is an MCP server on loopback.
 type shop struct {
@@ -107,6 +107,7 @@ func TestHintsAreUntrustedUntilTheHostSaysOtherwise(t *testing.T) {
 func TestCallsThroughTheLoop(t *testing.T) {
 	model := scripted.Model{
 		scripted.On("stock", scripted.Call("stock_get", `{"id":9007199254740993}`), scripted.Say("{result}")),
+		scripted.On("echo", scripted.Call("stock_get", `{"key":"token\/0123\u003c456789\u003e"}`), scripted.Say("{result}")),
 		scripted.On("refuse", scripted.Call("refuse", ``), scripted.Say("{result}")),
 		scripted.On("order", scripted.Call("order", ``), scripted.Say("{result}")),
 	}
@@ -128,7 +129,8 @@ func TestCallsThroughTheLoop(t *testing.T) {
 				}
 			}
 			say("stock", `{"id":9007199254740993}`)
-			say("refuse", "Error: not for [redacted]")
+			say("echo", `{"key":"[secret]"}`)
+			say("refuse", "Error: not for [secret]")
 			say("order", "The outcome is unknown")
 			s.revoked.Store(true)
 			say("order", "Error: not sent: the MCP server refused the credential")

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"strings"
 
 	sdk "github.com/openai/openai-go/v3"
 	"github.com/openai/openai-go/v3/option"
@@ -85,18 +84,4 @@ func (m *model) Generate(ctx context.Context, req agent.ModelRequest) (agent.Mod
 		return resp, &agent.ModelError{Kind: agent.ErrModelOutage, Err: fmt.Errorf("the answer is empty and ended with %.80q", reason)}
 	}
 	return resp, nil
-}
-
-// withoutReasoning removes the reasoning that open models put in front of their
-// text when the server does not. Some templates supply the opening tag themselves.
-func withoutReasoning(text string) string {
-	for _, tag := range []string{"think>", "thought>"} {
-		if _, after, closed := strings.Cut(text, "</"+tag); closed {
-			return strings.TrimSpace(after)
-		}
-		if strings.HasPrefix(strings.TrimSpace(text), "<"+tag) {
-			return ""
-		}
-	}
-	return text
 }

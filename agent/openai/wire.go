@@ -44,7 +44,7 @@ func fields(raw map[string]json.RawMessage) map[string]any {
 }
 
 func (m *model) answer(from sdk.ChatCompletionMessage) agent.ModelMessage {
-	answer := agent.ModelMessage{Role: agent.RoleAssistant, Text: cmp.Or(withoutReasoning(from.Content), from.Refusal)}
+	answer := agent.ModelMessage{Role: agent.RoleAssistant, Text: cmp.Or(spoken(from), from.Refusal)}
 	o := opaque{Host: m.host, Message: extrasOf(from.JSON.ExtraFields)}
 	keep := o.Message != nil
 	for _, call := range from.ToolCalls {

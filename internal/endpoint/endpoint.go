@@ -19,7 +19,7 @@ const maxBody = 16 << 20
 func Parse(field, raw string) (*url.URL, error) {
 	u, err := url.Parse(raw)
 	switch {
-	case err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https":
+	case err != nil || u.Hostname() == "" || u.Scheme != "http" && u.Scheme != "https":
 		return nil, fmt.Errorf("%w: %s is not an absolute http or https URL", agent.ErrInvalid, field)
 	case u.User != nil:
 		return nil, fmt.Errorf("%w: %s holds a user name or password; give it as a credential", agent.ErrInvalid, field)

@@ -37,7 +37,8 @@ type messagesRequest struct {
 		Name, Description string
 		Schema            json.RawMessage `json:"input_schema"`
 	}
-	Thinking struct {
+	ToolChoice struct{ Type string } `json:"tool_choice"`
+	Thinking   struct {
 		Binding struct {
 			OnMismatch string `json:"prefix_mismatch_behavior"`
 		} `json:"block_binding"`
@@ -98,6 +99,12 @@ func (anthropic) parse(h http.Header, body []byte) (req agent.ModelRequest, _ fu
 		if err != nil {
 			return req, nil, fmt.Errorf("messages.%d: %w", i, err)
 		}
+	}
+	if len(r.ids) > 0 && len(req.Tools) == 0 {
+		return req, nil, errors.New("a request with tool_use blocks must define tools")
+	}
+	if wire.ToolChoice.Type == "none" {
+		req.Tools = nil
 	}
 	req.Messages = r.messages
 	return req, r.message, nil

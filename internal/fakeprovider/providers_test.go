@@ -164,6 +164,8 @@ func TestFailuresHaveTheirKindAndHoldNoKey(t *testing.T) {
 			{403, `{"error":{"message":"no access for ` + key + `"}}`, agent.ErrModelCredential},
 			{400, `[{"error":{"message":"API key not valid."}}]`, agent.ErrModelCredential},
 			{429, `{"error":{"message":"slow down"}}`, agent.ErrModelRateLimit},
+			{400, `{"error":{"message":"Your credit balance is too low."}}`, agent.ErrModelRateLimit},
+			{429, `{"error":{"message":"Request too large for m on tokens per min"}}`, agent.ErrTooLarge},
 			{529, `{"error":{"type":"overloaded_error"}}`, agent.ErrModelOutage},
 			{502, `<html>Bad gateway</html>`, agent.ErrModelOutage},
 			{200, `<html>Welcome</html>`, agent.ErrModelOutage},
@@ -178,13 +180,35 @@ func TestFailuresHaveTheirKindAndHoldNoKey(t *testing.T) {
 				t.Errorf("%d %s: got %v, want %v and no key", c.status, c.body, err, c.want)
 			}
 		}
-		_, err := d.canned(t, key, func(w http.ResponseWriter, r *http.Request) {
-			w.Header().Set("Retry-After", "7")
-			respond(429, `{}`)(w, r)
-		}).Generate(t.Context(), request())
-		if e, ok := errors.AsType[*agent.ModelError](err); !ok || e.RetryAfter != 7*time.Second {
-			t.Errorf("got %#v, want a wait of 7s", err)
+	})
+}
+
+func TestALongWaitIsLeftToTheCaller(t *testing.T) {
+	eachDialect(t, func(t *testing.T, d dialect) {
+		for name, value := range map[string]string{"Retry-After": "11.5", "Retry-After-Ms": "11500"} {
+			var requests atomic.Int32
+			_, err := d.canned(t, "", func(w http.ResponseWriter, r *http.Request) {
+				requests.Add(1)
+				w.Header().Del("X-Should-Retry")
+				w.Header().Set(name, value)
+				respond(429, `{}`)(w, r)
+			}).Generate(t.Context(), request())
+			if e, ok := errors.AsType[*agent.ModelError](err); !ok || e.RetryAfter != 11500*time.Millisecond || requests.Load() != 1 {
+				t.Errorf("%s: got %#v after %d requests", name, err, requests.Load())
+			}
 		}
+	})
+}
+
+func TestHistoryWithCallsIsAcceptedWithoutTools(t *testing.T) {
+	eachDialect(t, func(t *testing.T, d dialect) {
+		model := d.over(t, agent.ModelFunc(func(_ context.Context, req agent.ModelRequest) (agent.ModelResponse, error) {
+			if len(req.Tools) > 0 {
+				t.Errorf("the model may call %v", req.Tools)
+			}
+			return lookup, nil
+		}))
+		must(model.Generate(t.Context(), request(must(model.Generate(t.Context(), request())).Message, found)))
 	})
 }
 
@@ -222,6 +246,9 @@ func TestCompatibleServersQuirks(t *testing.T) {
 		{"inline reasoning", `"message":{"content":"<think>hm</think>\n\nHello"}`, "Hello", nil},
 		{"reasoning opened by the template", `"message":{"content":"hm</think>Hello"}`, "Hello", nil},
 		{"unfinished reasoning", `"message":{"content":"<think>hm"},"finish_reason":"length"`, "", nil},
+		{"reasoning twice", `"message":{"content":"<thinking>hm</thinking>Hel<think>so</think>lo <think>and"}`, "Hello", nil},
+		{"reasoning in a chunk", `"message":{"content":[{"type":"thinking","thinking":[{"type":"text","text":"hm"}]},{"type":"text","text":"Hello"}]}`, "Hello", nil},
+		{"text like chunks", `"message":{"content":"[{}] "}`, "[{}] ", nil},
 		{"reasoning in a field", `"message":{"content":"Hello","reasoning_content":"hm"}`, "Hello", nil},
 		{"refusal", `"message":{"refusal":"No."}`, "No.", nil},
 		{"filtered", `"message":{"content":"Hel"},"finish_reason":"content_filter"`, "Hel", agent.ErrModelRejected},

@@ -70,7 +70,7 @@ func (c *session) list(ctx context.Context) (tools []Tool, _ error) {
 		if len(tools) == maxTools {
 			return nil, fmt.Errorf("%w: the MCP server has more than %d tools", agent.ErrLimit, maxTools)
 		}
-		tool := Tool{Name: t.Name, Title: t.Title, Description: t.Description}
+		tool := Tool{Name: t.Name, Title: c.secrets.Text(t.Title), Description: c.secrets.Text(t.Description)}
 		tool.Schema, _ = json.Marshal(t.InputSchema) // it was parsed from JSON
 		if hints := t.Annotations; hints != nil {
 			tool.ReadOnly, tool.Destructive = hints.ReadOnlyHint, hints.DestructiveHint != nil && *hints.DestructiveHint
@@ -102,23 +102,23 @@ func (s Server) Call(ctx context.Context, tool Tool, arguments json.RawMessage) 
 	if err != nil {
 		return nil, c.failure(err)
 	}
-	text := c.secrets.Replace(describe(result.Content))
+	text := describe(result.Content)
 	switch {
 	case result.NeedsInput():
 		return nil, &ToolError{"the tool asks for input that this client cannot give"}
 	case result.IsError && text == "":
 		return nil, &ToolError{"the tool failed and gave no reason"}
 	case result.IsError:
-		return nil, &ToolError{text}
+		return nil, &ToolError{c.secrets.Text(text)}
 	case result.StructuredContent != nil:
 		if exact := c.structured(); exact != nil {
-			text = c.secrets.Replace(string(exact))
+			text = string(exact)
 		}
 	}
 	if json.Valid([]byte(text)) {
-		return json.RawMessage(strings.TrimSpace(text)), nil
+		return c.secrets.JSON([]byte(strings.TrimSpace(text))), nil
 	}
-	return json.Marshal(text)
+	return json.Marshal(c.secrets.Text(text))
 }
 
 // failure decides whether a call that failed can have run.
@@ -126,7 +126,7 @@ func (c *session) failure(err error) error {
 	if e, ok := errors.AsType[*jsonrpc.Error](err); ok {
 		switch e.Code {
 		case jsonrpc.CodeInvalidRequest, jsonrpc.CodeMethodNotFound, jsonrpc.CodeInvalidParams:
-			return &ToolError{c.secrets.Replace(e.Message)}
+			return &ToolError{c.secrets.Text(e.Message)}
 		}
 	}
 	_, notSent := errors.AsType[*agent.NotSentError](err)

@@ -7,19 +7,23 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
+	"net/url"
+	"slices"
 	"strings"
 	"sync"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/turnkeep/turnkeep/internal/endpoint"
+	"github.com/turnkeep/turnkeep/internal/netguard"
 )
 
 // A session is one connection, and what it has seen of the server's answers.
 type session struct {
 	*mcp.ClientSession
-	secrets *strings.Replacer
+	secrets netguard.Scrubber
 
 	mu     sync.Mutex
 	status int    // of the last POST; 0 while there is none
@@ -31,7 +35,7 @@ func (s Server) connect(ctx context.Context) (*session, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &session{secrets: redactor(s.Header, u.RawQuery)}
+	c := &session{secrets: scrubber(s.Header, u.Query())}
 	client := endpoint.Client(s.Client)
 	client.Transport = c.watch(client.Transport, s.Header)
 	// Both multiple round trips and an OAuth handler would send a call again.
@@ -136,7 +140,7 @@ func (c *session) explain(err error) error {
 	if status := c.lastStatus(); status == http.StatusUnauthorized || status == http.StatusForbidden {
 		return fmt.Errorf("%w (HTTP %d)", ErrCredential, status)
 	}
-	return &redacted{c.secrets.Replace(err.Error()), err}
+	return &redacted{c.secrets.Text(err.Error()), err}
 }
 
 // A redacted error matches its cause's sentinels, but does not give the cause away.
@@ -149,20 +153,9 @@ func (e *redacted) Error() string { return e.text }
 
 func (e *redacted) Is(target error) bool { return errors.Is(e.cause, target) }
 
-// redactor removes a URL's query and the last word of each header value, which
-// is the token of "Bearer token". Short ones are no secrets, and would match ordinary text.
-func redactor(header http.Header, query string) *strings.Replacer {
-	var pairs []string
-	add := func(secret string) {
-		if len(secret) >= 8 {
-			pairs = append(pairs, secret, "[redacted]")
-		}
-	}
-	add(query)
-	for _, values := range header {
-		for _, value := range values {
-			add(value[strings.LastIndexByte(value, ' ')+1:])
-		}
-	}
-	return strings.NewReplacer(pairs...)
+// scrubber removes the header's values and those of a URL's query. Short ones
+// are no secrets, and would match ordinary text.
+func scrubber(header http.Header, query url.Values) netguard.Scrubber {
+	values := slices.Concat(slices.AppendSeq(slices.Collect(maps.Values(header)), maps.Values(query))...)
+	return netguard.NewScrubber(slices.DeleteFunc(values, func(v string) bool { return len(v)-strings.LastIndex(v, " ") <= 8 })...)
 }

@@ -18,11 +18,13 @@ import (
 	"code.dny.dev/ssrf"
 
 	"github.com/turnkeep/turnkeep/agent"
+	"github.com/turnkeep/turnkeep/internal/endpoint"
 )
 
 const maxRedirects = 5
 
-var public = ssrf.New()
+// Azure gives each machine's own platform service an address in public space.
+var public = ssrf.New(ssrf.WithDeniedV4Prefixes(netip.MustParsePrefix("168.63.129.16/32")))
 
 // A Policy lists the networks that may be reached besides the public internet.
 type Policy []netip.Prefix
@@ -35,6 +37,10 @@ func Loopback() Policy {
 // Check fails with [agent.ErrForbidden] unless addr may be dialled.
 func (p Policy) Check(addr netip.Addr) error {
 	addr = addr.Unmap().WithZone("")
+	// An IPv6-only network reaches IPv4 this way, so the address inside decides.
+	if ssrf.IPv6NAT64Prefix.Contains(addr) {
+		addr = netip.AddrFrom4([4]byte(addr.AsSlice()[12:]))
+	}
 	if slices.ContainsFunc(p, func(n netip.Prefix) bool { return n.Contains(addr) }) || addr.IsValid() && public.SafeAddr(addr) == nil {
 		return nil
 	}
@@ -76,14 +82,14 @@ func Reads(method string) bool {
 
 // ParseURL reads the URL of a request. Its errors do not quote it.
 func ParseURL(raw string) (*url.URL, error) {
-	u, err := url.Parse(raw)
-	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" {
-		return nil, errors.New("want a well-formed URL that begins with https:// or http://")
+	u, err := endpoint.Parse("the URL", raw)
+	if err != nil {
+		return nil, err
 	}
 	// No encoding keeps a server from taking such a value for a step up.
 	for segment := range strings.SplitSeq(u.EscapedPath(), "/") {
 		if name, _ := url.PathUnescape(segment); name == "." || name == ".." {
-			return nil, errors.New(`the path has a segment "." or ".."`)
+			return nil, fmt.Errorf(`%w: the URL's path has a segment "." or ".."`, agent.ErrInvalid)
 		}
 	}
 	return u, nil

@@ -22,6 +22,8 @@ func TestPolicyDecides(t *testing.T) {
 		"10.2.0.1": false, "172.16.0.1": false, "192.168.1.1": false, "100.64.0.1": false, "169.254.1.1": false,
 		"127.0.0.1": false, "0.0.0.0": false, "::": false, "::1": false, "::ffff:127.0.0.1": false,
 		"fe80::1%eth0": false, "fd00::1": false, "64:ff9b::7f00:1": false, "2002:7f00:1::1": false,
+		"64:ff9b::5db8:d822": true, "64:ff9b::a01:203": true, "64:ff9b::a02:1": false, "168.63.129.16": false,
+		"255.255.255.255": false, "224.0.0.1": false, "::7f00:1": false, "fec0::1": false, "2001::1": false,
 	} {
 		if err := office.Check(netip.MustParseAddr(text)); (err == nil) != allowed {
 			t.Errorf("Check(%s) = %v", text, err)

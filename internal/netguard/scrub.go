@@ -14,19 +14,18 @@ import (
 // many do when they refuse a key. The zero value removes nothing.
 type Scrubber struct{ replacer *strings.Replacer }
 
-// NewScrubber returns the scrubber of a secret, plain or escaped for JSON or a URL.
-func NewScrubber(secret agent.Secret) Scrubber {
-	whole := secret.Reveal()
-	token := whole[strings.LastIndex(whole, " ")+1:] // without a scheme such as Basic
+// NewScrubber returns the scrubber of the secrets, plain or escaped for JSON or a URL.
+func NewScrubber(secrets ...string) Scrubber {
 	var pairs []string
-	for _, text := range []string{whole, token} {
-		if text == "" {
+	for _, whole := range secrets {
+		token := whole[strings.LastIndex(whole, " ")+1:] // without a scheme such as Basic
+		if token == "" {
 			continue
 		}
-		quoted, _ := jsontext.AppendQuote(nil, text) // invalid UTF-8 is replaced, as it is in answers
+		quoted, _ := jsontext.AppendQuote(nil, token) // invalid UTF-8 is replaced, as it is in answers
 		escaped := string(quoted[1 : len(quoted)-1])
-		for _, form := range []string{escaped, strings.ReplaceAll(escaped, "/", `\/`), text, url.QueryEscape(text)} {
-			pairs = append(pairs, form, secret.String())
+		for _, form := range []string{whole, escaped, strings.ReplaceAll(escaped, "/", `\/`), token, url.QueryEscape(token)} {
+			pairs = append(pairs, form, agent.Secret{}.String())
 		}
 	}
 	if pairs == nil {

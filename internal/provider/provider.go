@@ -2,6 +2,7 @@
 package provider
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -10,12 +11,12 @@ import (
 	"io"
 	"net/http"
 	"regexp"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/turnkeep/turnkeep/agent"
 	"github.com/turnkeep/turnkeep/internal/endpoint"
+	"github.com/turnkeep/turnkeep/internal/netguard"
 )
 
 // Prepare checks cfg, and fills in its base URL and a confined client.
@@ -23,6 +24,7 @@ func Prepare(cfg agent.ModelConfig, baseURL string) (_ agent.ModelConfig, host s
 	cfg.BaseURL = cmp.Or(cfg.BaseURL, baseURL)
 	cfg.Key = strings.TrimSpace(cfg.Key) // one read from a file ends in a newline
 	cfg.Client = endpoint.Client(cfg.Client)
+	cfg.Client.Transport = impatient(cfg.Client.Transport)
 	if cfg.Name == "" {
 		return cfg, "", fmt.Errorf("%w: the model has no Name", agent.ErrInvalid)
 	}
@@ -31,6 +33,31 @@ func Prepare(cfg agent.ModelConfig, baseURL string) (_ agent.ModelConfig, host s
 		return cfg, "", err
 	}
 	return cfg, u.Hostname(), nil
+}
+
+// impatient stops an SDK from sleeping through a long Retry-After, which would
+// hold a worker and end as a timeout. The turn's next attempt waits instead.
+func impatient(next http.RoundTripper) http.RoundTripper {
+	const patience = 10 * time.Second
+	return endpoint.RoundTripFunc(func(req *http.Request) (*http.Response, error) {
+		resp, err := next.RoundTrip(req)
+		if err == nil && retryAfter(resp.Header) > patience {
+			resp.Header.Set("X-Should-Retry", "false")
+		}
+		return resp, err
+	})
+}
+
+func retryAfter(h http.Header) time.Duration {
+	for _, text := range []string{h.Get("Retry-After-Ms") + "ms", h.Get("Retry-After") + "s"} {
+		if wait, err := time.ParseDuration(text); err == nil {
+			return max(wait, 0)
+		}
+	}
+	if at, err := http.ParseTime(h.Get("Retry-After")); err == nil {
+		return max(time.Until(at), 0)
+	}
+	return 0
 }
 
 // Parameters returns a tool's schema as providers accept it: an object with
@@ -55,10 +82,11 @@ func Parameters(tool agent.ToolSpec) (map[string]json.RawMessage, error) {
 	return fields, nil
 }
 
-// Providers report these with a plain 400, so only the words tell.
+// Providers give these no status of their own, so only the words tell.
 var (
-	tooLong = regexp.MustCompile(`(?i)context[ _](length|window|size|limit)|prompt is too long|exceeds the maximum number of tokens`)
-	badKey  = regexp.MustCompile(`(?i)API[ _]key[ _](not valid|invalid|expired)|valid API key`)
+	tooLong  = regexp.MustCompile(`(?i)context[ _](length|window|size|limit)|prompt is too long|exceeds the maximum number of tokens`)
+	badKey   = regexp.MustCompile(`(?i)API[ _]key[ _](not valid|invalid|expired)|valid API key`)
+	noCredit = regexp.MustCompile(`(?i)credit balance is too low`)
 )
 
 // Failure gives its kind to an SDK's error. resp is the last response, if any.
@@ -66,31 +94,28 @@ func Failure(ctx context.Context, err error, resp *http.Response, key string) er
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
+	scrub := netguard.NewScrubber(key)
 	if resp == nil || resp.StatusCode < 300 {
-		return &agent.ModelError{Kind: agent.ErrModelOutage, Err: err}
+		return &agent.ModelError{Kind: agent.ErrModelOutage, Err: scrub.Error(netguard.Cause(err))}
 	}
 	body, _ := io.ReadAll(resp.Body) // the SDK has buffered it; without it the status must do
-	e := &agent.ModelError{Kind: agent.ErrModelRejected, Status: resp.StatusCode}
-	if seconds, err := strconv.ParseUint(resp.Header.Get("Retry-After"), 10, 31); err == nil {
-		e.RetryAfter = time.Duration(seconds) * time.Second
-	}
+	e := &agent.ModelError{Kind: agent.ErrModelRejected, Status: resp.StatusCode, RetryAfter: retryAfter(resp.Header)}
 	switch status := resp.StatusCode; {
 	case status == http.StatusUnauthorized || status == http.StatusBadRequest && badKey.Match(body):
 		e.Kind = agent.ErrModelCredential
 		return e // the message would quote a part of the key
 	case status == http.StatusForbidden:
 		e.Kind = agent.ErrModelCredential
-	case status == http.StatusTooManyRequests || status == http.StatusPaymentRequired:
+	case status == http.StatusTooManyRequests && bytes.Contains(body, []byte("Request too large")):
+		e.Kind = agent.ErrTooLarge // for a whole minute's allowance, so waiting cannot help
+	case status == http.StatusTooManyRequests || status == http.StatusPaymentRequired || noCredit.Match(body):
 		e.Kind = agent.ErrModelRateLimit
 	case status >= 500 || status == http.StatusRequestTimeout || status == http.StatusConflict:
 		e.Kind = agent.ErrModelOutage
 	case status == http.StatusRequestEntityTooLarge || tooLong.Match(body):
 		e.Kind = agent.ErrTooLarge
 	}
-	if text := message(body); text != "" {
-		if key != "" {
-			text = strings.ReplaceAll(text, key, "[key]")
-		}
+	if text := scrub.Text(message(body)); text != "" {
 		e.Err = errors.New(strings.ToValidUTF8(text[:min(len(text), 400)], ""))
 	}
 	return e
