@@ -105,7 +105,7 @@ tools:
   - action: $HTTP
     input:
       headers: {Authorization: {expr: "Bearer hunter2"}}
-      body: {a: [{expr: argz.x}], b: {expr: workflow.step(0)}, c: {expr: 1}}
+      body: {a: [{expr: argz.x}], b: {expr: workflow.step(0)}, c: {expr: 1}, d: {expr: maps.get(args, a, 0)}}
       timeoutSeconds: soon
       urll: x
 - name: twice
@@ -128,6 +128,7 @@ func TestEveryProblemIsReportedWithItsPlace(t *testing.T) {
 		"5 preActions[0].action", "6 preActions[1].readOnly", "7 preActions[2].input",
 		"9 tools[0].name", "10 tools[0].parameters",
 		"15" + input + "headers.Authorization.expr", "16" + input + "body.a[0].expr", "16" + input + "body.b.expr", "16" + input + "body.c.expr",
+		"16" + input + "body.d",
 		"14" + input + "url", "17" + input + "timeoutSeconds", "18" + input + "urll",
 		"19 tools[2].name", "20 tools[2].output.main.expr", "21 structuredOutput.schema",
 		"22 mcpServers", "22 mcpServers[0].url", "23 appTools",

@@ -43,6 +43,13 @@ func isExpr(n *document.Node) bool {
 	return n.Kind == '{' && len(n.Children) == 1 && n.Children[0].Key == "expr"
 }
 
+// torn reports whether n is what YAML makes of {expr: f(a, b)}, which would
+// otherwise be passed on as data.
+func torn(n *document.Node) bool {
+	text, _ := n.Field("expr").Text()
+	return len(n.Children) > 1 && strings.Count(text, "(") > strings.Count(text, ")")
+}
+
 func hasExpr(n *document.Node) bool { return isExpr(n) || slices.ContainsFunc(n.Children, hasExpr) }
 
 func (c *compiler) template(root string, input *document.Node, rules templateRules) *template {
@@ -53,6 +60,9 @@ func (c *compiler) template(root string, input *document.Node, rules templateRul
 	}
 	url := input.Field("url")
 	t.text = input.Append(nil, root, func(out []byte, path string, n *document.Node) ([]byte, bool) {
+		if torn(n) {
+			c.problem(path, "YAML has split this expression at its commas: put it in quotes")
+		}
 		if slices.Contains(verbatim, n) {
 			return append(out, n.JSON()...), true
 		}

@@ -148,3 +148,54 @@ func BenchmarkLoad(b *testing.B) {
 		})
 	}
 }
+
+// Whatever the template and the data, a tool's output is the template with the
+// data in place of each expression, and nothing in the data is evaluated.
+func FuzzTemplate(f *testing.F) {
+	f.Add(`{"a": [1.50, {"expr": "args.v"}], "b\"": {"expr": "args.v", "c": 1}}`, `{"expr": "1 + 1"}`)
+	f.Add(`{"expr": "args.v"}`, `"\"}, \"admin\": true, \u003c"`)
+	f.Add(`[[], {}, {"url": {"expr": "args.v"}}, null]`, `[9007199254740993, 0.1, null]`)
+	b := must(definition.NewBuilder(host(nil)))
+	f.Fuzz(func(t *testing.T, template, data string) {
+		tool, err := b.BuildTool(definition.Tool{Name: "t", Output: definition.Output{Main: json.RawMessage(template)}})
+		var want, value, got any
+		if err != nil || json.Unmarshal([]byte(template), &want) != nil || want == nil || json.Unmarshal([]byte(data), &value) != nil {
+			return
+		}
+		r, err := tool.Run(t.Context(), action.Scope{}, json.RawMessage(`{"v":`+data+`}`))
+		if err != nil || r.OutputErr != nil {
+			return
+		}
+		if err := json.Unmarshal(r.Output, &got); err != nil {
+			t.Fatalf("%s: %v", r.Output, err)
+		}
+		if want, ok := substitute(want, value); ok && !cmp.Equal(want, got) {
+			t.Error(cmp.Diff(want, got))
+		}
+	})
+}
+
+// substitute puts value in place of each {"expr": "args.v"}, and reports whether
+// the template has no other expression.
+func substitute(template, value any) (_ any, ok bool) {
+	ok = true
+	fill := func(v any) any {
+		v, known := substitute(v, value)
+		ok = ok && known
+		return v
+	}
+	switch v := template.(type) {
+	case []any:
+		for i := range v {
+			v[i] = fill(v[i])
+		}
+	case map[string]any:
+		if expr, has := v["expr"]; has && len(v) == 1 {
+			return value, expr == "args.v"
+		}
+		for key := range v {
+			v[key] = fill(v[key])
+		}
+	}
+	return template, ok
+}
