@@ -43,7 +43,7 @@ func (m *Manager) Status(ctx context.Context, tenant, agentID string) (Status, e
 	return Status{
 		LiveReleaseID: d.Live, Serving: d.Serving, Releases: d.Releases, DraftVersion: d.Saves, ContentHash: d.hash,
 		DraftDiffers:  !reflect.DeepEqual(sides[0].fields, sides[1].fields),
-		HeadersDiffer: !slices.Equal(sides[0].headers, sides[1].headers),
+		HeadersDiffer: sides[0].headers.differ(sides[1].headers),
 	}, nil
 }
 
@@ -83,7 +83,24 @@ func (m *Manager) Compare(ctx context.Context, tenant, agentID, from, to string)
 // A side is a version laid out for comparing, with no header value in it.
 type side struct {
 	fields  any
-	headers []string // sorted
+	headers headers
+}
+
+// headers lists the masks of a version three times: all together, by their
+// owner, and by their owner and endpoint.
+type headers map[place][]string
+
+type place struct{ owner, endpoint string }
+
+// differ compares the places that both versions have. So a value that went to
+// another endpoint counts, and a renamed tool or a new URL does not.
+func (h headers) differ(other headers) bool {
+	for at, masks := range h {
+		if others, both := other[at]; both && !slices.Equal(slices.Sorted(slices.Values(masks)), slices.Sorted(slices.Values(others))) {
+			return true
+		}
+	}
+	return false
 }
 
 // pair reads the two versions that pick chooses, at one instant.
@@ -108,16 +125,17 @@ func (m *Manager) pair(ctx context.Context, tenant, agentID string, pick func(*e
 }
 
 func (h *head) side(v version) (side, error) {
-	var s side
+	s := side{headers: headers{{}: nil}}
 	def, err := v.hide(labels{}, func(u definition.HeaderUse) string {
 		mask := h.valueMask(u)
-		s.headers = append(s.headers, u.Owner+mask)
+		for _, at := range []place{{}, {owner: u.Owner}, {u.Owner, u.Endpoint}} {
+			s.headers[at] = append(s.headers[at], mask)
+		}
 		return mask
 	})
 	if err != nil {
 		return s, err
 	}
-	slices.Sort(s.headers)
 	all := struct {
 		*definition.Definition
 		Settings map[string]json.RawMessage `json:"appToolSettings"`

@@ -15,7 +15,8 @@ import (
 	"github.com/turnkeep/turnkeep/store"
 )
 
-var maskPattern = regexp.MustCompile(`\[hidden:[0-9a-f]{16}\]`)
+// maskPattern leaves out a mask's brackets, as YAML does with one that is not in quotes.
+var maskPattern = regexp.MustCompile(`hidden:[0-9a-f]{16}`)
 
 // mask returns what a reader sees of a header. It is a keyed hash of endpoint,
 // name and value, so it finds its value again wherever its step has moved to,
@@ -64,7 +65,7 @@ func (m *Manager) unmask(ctx context.Context, tenant string, req SaveRequest) (*
 	}
 	def, err := req.Definition.MapHeaders(func(u definition.HeaderUse) (json.RawMessage, error) {
 		var mask string
-		if json.Unmarshal(u.Value, &mask) != nil || mask == "" || maskPattern.FindString(mask) != mask {
+		if json.Unmarshal(u.Value, &mask) != nil || mask != "["+maskPattern.FindString(mask)+"]" || mask == "[]" {
 			return u.Value, nil
 		}
 		if known[mask] == nil { // perhaps the view was of a release
@@ -90,7 +91,7 @@ func (m *Manager) unmask(ctx context.Context, tenant string, req SaveRequest) (*
 		return nil, err
 	}
 	if stray := maskPattern.Find(c.definition); stray != nil {
-		return nil, fmt.Errorf("%w: %s can only be the whole value of its header; enter the value instead", agent.ErrInvalid, stray)
+		return nil, fmt.Errorf("%w: [%s] can only be the whole value of its header, in quotes; or enter the value itself", agent.ErrInvalid, stray)
 	}
 	return c, nil
 }

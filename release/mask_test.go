@@ -101,6 +101,7 @@ func TestAMaskOutOfPlaceIsRefused(t *testing.T) {
 		{"mcp.example", "elsewhere.example", "mcpServers[0]"},
 		{"X-Key", "Referer", "another endpoint or header"},
 		{mask, "Bearer " + mask, "whole value"},
+		{`"` + mask + `"`, `["` + strings.Trim(mask, "[]") + `"]`, "in quotes"}, // as YAML reads it without them
 		{`"one"`, `"` + mask + `"`, "whole value"},
 	} {
 		wantError(t, failure(h.trySave(edit(d.Definition, c.from, c.to))), agent.ErrInvalid, c.mention)
@@ -123,6 +124,19 @@ func TestStatusTellsHeadersApart(t *testing.T) {
 	equal(t, differs("two", url+"/v2", key), [2]bool{true, false})
 	equal(t, differs("one", url, `{"X-Key": "b"}`), [2]bool{true, true})
 	equal(t, differs("one", url, `{}`), [2]bool{true, true})
+}
+
+func TestStatusSeesValuesSwappedButNotStepsMovedOrToolsRenamed(t *testing.T) {
+	h := newHost(t)
+	step := func(host, key string) string { return httpStep("https://"+host+".example", `{"X-Key": "`+key+`"}`) }
+	tool := func(name string, steps ...string) *definition.Definition {
+		return saying("one", fmt.Sprintf(`"tools": [{"name": %q, "steps": [%s]}]`, name, strings.Join(steps, ",")))
+	}
+	differs := func(def *definition.Definition) bool { h.save(def); return h.status().HeadersDiffer }
+	h.ship(tool("book", step("a", "1"), step("b", "2")))
+	equal(t, differs(tool("book", step("a", "2"), step("b", "1"))), true)
+	equal(t, differs(tool("book", step("b", "2"), step("a", "1"))), false)
+	equal(t, differs(tool("reserve", step("a", "1"), step("b", "2"))), false)
 }
 
 func TestCompareGoesFieldByField(t *testing.T) {
