@@ -229,6 +229,37 @@ func TestToolWatchesOfAProgram(t *testing.T) {
 	equal(t, h.replies(func() { h.play(time.Hour) }), "woken in one")
 }
 
+func TestToolWatchesOfAProgramBesideSavedAgents(t *testing.T) {
+	h := newHost(t, inMemory, func(c *turnkeep.Config) {
+		c.Agent, c.AgentID = must(must(definition.NewBuilder(*c.Definitions)).Build(saying("one", price(1, "")))), ""
+	})
+	if _, err := h.Monitors.Arm(h.ctx, monitor.Watch{Ref: chat, Type: monitor.ToolWatch, ToolName: "it", Condition: "data.price < 5"}); err != nil {
+		t.Fatal(err)
+	}
+	equal(t, h.replies(func() { h.play(time.Hour) }), "woken in one")
+}
+
+func TestNoFindingQuotesAHeaderValue(t *testing.T) {
+	h := newHost(t, inMemory)
+	for _, headers := range []string{
+		`"headers": {"X-Key": {"expr": "'hunter2' +"}}`,
+		`"headers": {"X-Key": {"expr": "'Bearer ' hunter2"}}`,
+		`"headers": {"X-Key": ["hunter2"]}`,
+		`"headers": {"X-Key": "hunter2\n"}`,
+		`"headers": "X-Key: hunter2"`,
+		`"headers": ["X-Key: hunter2"]`,
+	} {
+		h.save(saying("one", `"tests": [{"name": "a", "turns": [{"user": "hello"}]}]`,
+			oneStep(action.HTTP, `{"url": "http://127.0.0.1/", `+headers+`}`)))
+		watch := monitor.Watch{Ref: chat, Type: monitor.ToolWatch, AgentID: desk, ToolName: "it", Condition: "true"}
+		found := fmt.Sprintf("%s %v %v %s", must(json.Marshal(must(h.Releases.Validate(h.ctx, tenant, desk)))),
+			failure(h.publish()), failure(h.Monitors.Arm(h.ctx, watch)), must(json.Marshal(must(h.Releases.Draft(h.ctx, tenant, desk)))))
+		if strings.Contains(found, "hunter2") {
+			t.Errorf("with %s the value is shown: %s", headers, found)
+		}
+	}
+}
+
 func TestAppToolsArePublishedLikeAnyChange(t *testing.T) {
 	h := newHost(t, inMemory)
 	h.save(saying("one"))

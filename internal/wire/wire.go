@@ -126,7 +126,7 @@ func (sys *System) watchedTools(cfg Config, own monitor.Tools) monitor.Tools {
 	}
 	return func(ctx context.Context, tenant, agentID, name string) ([]monitor.Tool, error) {
 		program, err := sys.Releases.Program(ctx, tenant, agentID, "")
-		if own != nil && errors.Is(err, agent.ErrNotFound) {
+		if own != nil && (agentID == "" || errors.Is(err, agent.ErrNotFound)) {
 			return own(ctx, tenant, agentID, name)
 		}
 		serving := func(context.Context, string, string) (*definition.Program, error) { return program, err }
