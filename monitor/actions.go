@@ -134,13 +134,16 @@ func (m *Monitors) listOwn(ctx context.Context, _ struct{}) ([]summary, error) {
 		return nil, err
 	}
 	list := []summary{}
-	err = m.each(ctx, ref, func(w Monitor) {
+	for w, err := range m.all(ctx, ref, "") {
+		if err != nil {
+			return nil, err
+		}
 		if w.State == Armed {
 			list = append(list, summary{w.ID, w.Type, w.Note, w.FireAt, w.ArmedAt, w.ExpiresAt})
 		}
-	})
+	}
 	slices.SortStableFunc(list, func(a, b summary) int { return a.ArmedAt.Compare(b.ArmedAt) })
-	return list, err
+	return list, nil
 }
 
 type summary struct {

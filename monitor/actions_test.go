@@ -294,6 +294,36 @@ func TestStepArmsAWatchOnADefinitionsTool(t *testing.T) {
 	contains(t, s.get(id).Error, "no step completed")
 }
 
+// flakyDocuments fails every Get with err.
+type flakyDocuments struct {
+	action.MemoryDocuments
+	err error
+}
+
+func (d *flakyDocuments) Get(context.Context, string, string, string) (json.RawMessage, error) {
+	return nil, d.err
+}
+
+func TestDocumentSourceThatIsDownUnderAToolIsNotCounted(t *testing.T) {
+	docs := &flakyDocuments{err: errDown}
+	b, err := definition.NewBuilder(definition.Config{
+		Providers: map[string]agent.Provider{"scripted": scripted.Model{}.Provider()}, Documents: docs, Logger: quiet,
+	})
+	ok(t, err)
+	program, err := b.Load([]byte(`{model: {provider: scripted}, tools: [{name: price, output: {main: {expr: workflow.step(0)}},
+  steps: [{action: ` + action.GetDocument + `, input: {itemType: "ct:prices", itemId: kettle}}]}]}`))
+	ok(t, err)
+	w := inMemory(t, func(c *monitor.Config) {
+		c.Tools = monitor.ProgramTools(func(context.Context, string, string) (*definition.Program, error) { return program, nil })
+	})
+	id := w.arm(cheap(chat))
+	w.play(time.Hour)
+	w.expect(id, monitor.Armed, 0)
+	docs.err = agent.ErrForbidden
+	w.play(time.Hour)
+	w.expect(id, monitor.Errored, 0)
+}
+
 func TestOnlyRequestsThatReadCanBeWatched(t *testing.T) {
 	s := newShop(t)
 	s.serve("GET", "POST")

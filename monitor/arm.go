@@ -81,7 +81,7 @@ func (m *Monitors) arm(ctx context.Context, w Watch, from origin) (Receipt, erro
 		if err := r.setTimes(w, tx.Now); err != nil {
 			return Receipt{}, err
 		}
-		if err := m.takeSlots(tx, &r, from.chain); err != nil {
+		if err := cmp.Or(m.extendChain(tx, from.chain), m.takeSlots(tx, &r)); err != nil {
 			return Receipt{}, err
 		}
 		switch r.Type {

@@ -14,16 +14,21 @@ import (
 // a page at a time.
 func (m *Monitors) eachIndexed(ctx context.Context, tenant string, index store.Range, f func([]record) error) error {
 	return m.db.Each(ctx, index, func(page []store.Record) (bool, error) {
-		keys := make([]store.Key, 0, len(page))
-		for _, id := range engine.DecodeAll[string](ctx, m.db, page) {
-			keys = append(keys, monitorKey(tenant, id))
-		}
-		records, err := m.db.Read(ctx, tenant, keys...)
-		if err != nil {
-			return false, err
-		}
-		return true, f(engine.DecodeAll[record](ctx, m.db, records))
+		return true, m.withMonitors(ctx, tenant, engine.DecodeAll[string](ctx, m.db, page), f)
 	})
+}
+
+// withMonitors calls f with those of the monitors that exist.
+func (m *Monitors) withMonitors(ctx context.Context, tenant string, ids []string, f func([]record) error) error {
+	keys := make([]store.Key, len(ids))
+	for i, id := range ids {
+		keys[i] = monitorKey(tenant, id)
+	}
+	records, err := m.db.Read(ctx, tenant, keys...)
+	if err != nil {
+		return err
+	}
+	return f(engine.DecodeAll[record](ctx, m.db, records))
 }
 
 // A transition changes a monitor that is armed.

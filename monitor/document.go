@@ -24,6 +24,12 @@ type Documents interface {
 	Get(ctx context.Context, tenant, itemType, id string) (json.RawMessage, error)
 }
 
+// sourceIsDown tells an outage from an answer, among the errors of [Documents].
+func sourceIsDown(err error) bool {
+	answered := errors.Is(err, agent.ErrNotFound) || errors.Is(err, agent.ErrForbidden) || errors.Is(err, agent.ErrInvalid)
+	return !answered || isOutage(err)
+}
+
 const customPrefix = "ct:"
 
 // A document is what the watches on one document share. It exists while there
@@ -32,6 +38,10 @@ type document struct {
 	Watchers int   `json:"watchers"`
 	Last     int64 `json:"last"`             // the number of the newest watch
 	Checked  int64 `json:"checked,omitzero"` // the watches up to this number have had their first check
+
+	// Newest is the id of the watch numbered Last, while that is armed. Most
+	// documents have no other, and so are checked without a scan.
+	Newest string `json:"newest,omitzero"`
 
 	Hints   int64          `json:"hints,omitzero"` // that no finished check has covered
 	Sweep   engine.Instant `json:"sweep,omitzero"` // when all are checked without a hint
@@ -47,7 +57,12 @@ func (m *Monitors) DocumentChanged(ctx context.Context, tenant, itemType, id str
 	}
 	key := engine.Key(tenant, kindDocument, itemType, id)
 	return m.db.Do(ctx, engine.On{Tenant: tenant, Keys: []store.Key{key}}, func(tx *engine.Tx) error {
-		if d := (document{}); tx.Get(key, &d) {
+		var d document
+		if !tx.Get(key, &d) {
+			return nil
+		}
+		// A check that has yet to begin covers this hint too, and keeps its place.
+		if stored := tx.Raw(key); d.Hints == 0 || stored.Lease != 0 || stored.Due.Queue != documentQueue {
 			d.Hints++
 			tx.Put(key, &d)
 			tx.Schedule(key, documentQueue, tx.Now)
@@ -87,7 +102,7 @@ func addWatcher(tx *engine.Tx, r *record) {
 	key := r.documentKey()
 	tx.Get(key, &d)
 	d.Watchers++
-	d.Last++
+	d.Last, d.Newest = d.Last+1, r.ID
 	r.Item = &item{Type: r.Item.Type, ID: r.Item.ID, Number: d.Last}
 	tx.Put(key, &d)
 	tx.Schedule(key, documentQueue, tx.Now)
@@ -99,6 +114,9 @@ func removeWatcher(tx *engine.Tx, r *record) {
 	var d document
 	key := r.documentKey()
 	tx.Get(key, &d)
+	if d.Newest == r.ID {
+		d.Newest = ""
+	}
 	if d.Watchers--; d.Watchers > 0 {
 		tx.Put(key, &d)
 	} else {
@@ -121,13 +139,17 @@ func (m *Monitors) check(ctx context.Context, j *engine.Job) error {
 	}
 	parts := engine.Parts(j.Key)
 	itemType, id := parts[2], parts[3]
-	watchers := store.Range{
-		Start: engine.Key(j.Tenant(), kindWatcher, itemType, id, engine.Num(first)),
-		End:   engine.Key(j.Tenant(), kindWatcher, itemType, id, engine.Num(claimed.Last+1)),
-	}
 	judge, err := m.read(ctx, j, itemType, id)
-	if err == nil {
-		err = m.eachIndexed(ctx, j.Tenant(), watchers, func(records []record) error { return m.judgeAll(ctx, j, records, judge) })
+	judgeAll := func(records []record) error { return m.judgeAll(ctx, j, records, judge) }
+	switch {
+	case err != nil:
+	case claimed.Newest != "" && (claimed.Watchers == 1 || first == claimed.Last):
+		err = m.withMonitors(ctx, j.Tenant(), []string{claimed.Newest}, judgeAll)
+	default:
+		err = m.eachIndexed(ctx, j.Tenant(), store.Range{
+			Start: engine.Key(j.Tenant(), kindWatcher, itemType, id, engine.Num(first)),
+			End:   engine.Key(j.Tenant(), kindWatcher, itemType, id, engine.Num(claimed.Last+1)),
+		}, judgeAll)
 	}
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
@@ -139,21 +161,23 @@ func (m *Monitors) check(ctx context.Context, j *engine.Job) error {
 	return j.Finish(func(tx *engine.Tx) error {
 		var d document
 		tx.Get(j.Key, &d)
-		next := tx.Now
+		overtaken := d.Hints > claimed.Hints || d.Last > claimed.Last
+		var next time.Time
 		if err != nil {
 			d.Outages++
-			next = next.Add(engine.Backoff(d.Outages, time.Second, m.config.Sweep))
+			next = tx.Now.Add(engine.Backoff(d.Outages, time.Second, m.config.Sweep))
 		} else {
 			d.Outages, d.Checked, d.Hints = 0, claimed.Last, d.Hints-claimed.Hints
 			if all {
 				d.Sweep = engine.InstantOf(tx.Now.Add(m.config.Sweep))
 			}
-			if d.Hints == 0 && d.Checked == d.Last {
-				next = d.Sweep.Time()
-			}
+			next = d.Sweep.Time()
 		}
-		tx.Put(j.Key, &d)
-		tx.Schedule(j.Key, documentQueue, next)
+		if tx.Put(j.Key, &d); overtaken {
+			tx.Schedule(j.Key, documentQueue, tx.Now)
+		} else {
+			tx.Schedule(j.Key, sweepQueue, next)
+		}
 		return nil
 	})
 }
@@ -172,7 +196,7 @@ func (m *Monitors) read(ctx context.Context, j *engine.Job, itemType, id string)
 	switch {
 	case err == nil:
 		doc, err = celenv.Parse(raw)
-	case isOutage(err) || !errors.Is(err, agent.ErrNotFound) && !errors.Is(err, agent.ErrForbidden) && !errors.Is(err, agent.ErrInvalid):
+	case sourceIsDown(err):
 		return nil, err
 	}
 	if err != nil {

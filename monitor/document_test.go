@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/turnkeep/turnkeep/monitor"
@@ -57,6 +58,7 @@ func TestHintDuringACheckIsNotLost(t *testing.T) {
 	everywhere(t, func(_ *testing.T, w *world) {
 		w.put(running)
 		id := w.arm(jobDone(chat))
+		w.hint()
 		w.onRead = func() error {
 			if w.reads == 1 {
 				w.put(done)
@@ -67,6 +69,89 @@ func TestHintDuringACheckIsNotLost(t *testing.T) {
 		w.play(0)
 		w.expect(id, monitor.Fired, 1)
 	})
+}
+
+func TestHintsBeforeACheckAreWrittenOnce(t *testing.T) {
+	w := inMemory(t)
+	w.put(running)
+	id := w.arm(jobDone(chat))
+	w.play(0)
+	w.hint()
+	before := w.records()
+	w.clock.Advance(time.Second)
+	w.put(done)
+	w.hint()
+	equal(t, "records", w.records(), before)
+	w.play(0)
+	w.expect(id, monitor.Fired, 1)
+}
+
+func TestHintDuringAFailingCheckDoesNotWaitOutTheBackoff(t *testing.T) {
+	everywhere(t, func(_ *testing.T, w *world) {
+		w.put(running)
+		id := w.arm(jobDone(chat))
+		w.onRead = func() error {
+			if w.reads > 1 {
+				return nil
+			}
+			w.put(done)
+			w.hint()
+			return errDown
+		}
+		w.play(0)
+		w.expect(id, monitor.Fired, 1)
+	})
+}
+
+func TestHintDoesNotWaitBehindTheSweep(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := runningWorld(t, func(c *monitor.Config) { c.Concurrency = 1 })
+		for i := range 20 {
+			w.docs.Put(chat.Tenant, "ct:jobs", fmt.Sprint(i), json.RawMessage(running))
+			w.arm(with(jobDone(in(fmt.Sprint(i))), func(w *monitor.Watch) { w.ItemType, w.ItemID = "ct:jobs", fmt.Sprint(i) }))
+		}
+		pass(time.Minute)
+		w.put(running)
+		id := w.arm(jobDone(chat))
+		pass(time.Minute)
+
+		w.onRead = func() error { time.Sleep(time.Second); return nil } // the bubble's time
+		defer pass(time.Minute)
+		pass(3*time.Minute + 2*time.Second) // into a sweep that takes 20 s
+		w.put(done)
+		w.hint()
+		pass(1100 * time.Millisecond)
+		w.expect(id, monitor.Fired, 1)
+	})
+}
+
+func TestWatchesAreSweptWhicheverOfTheirNeighboursEnd(t *testing.T) {
+	everywhere(t, func(t *testing.T, w *world) {
+		for keep := range 3 {
+			w.put(running)
+			ids := []string{w.arm(jobDone(chat)), w.arm(jobDone(chat)), w.arm(jobDone(chat))}
+			w.play(0)
+			for i, id := range ids {
+				if i != keep {
+					_, err := w.Cancel(t.Context(), chat.Tenant, id)
+					ok(t, err)
+				}
+			}
+			w.put(done)
+			w.play(5 * time.Minute)
+			w.expect(ids[keep], monitor.Fired, 1)
+		}
+	})
+}
+
+func TestOnlyWatchOnADocumentIsCheckedWithoutAScan(t *testing.T) {
+	w := inMemory(t)
+	w.put(running)
+	id := w.arm(jobDone(chat))
+	w.play(time.Hour)
+	w.change(done)
+	w.expect(id, monitor.Fired, 1)
+	equal(t, "scans", w.store.scans.Load(), 0)
 }
 
 func TestWatchArmedDuringACheckIsNotJudgedOnAnOlderDocument(t *testing.T) {

@@ -21,9 +21,14 @@ func (m *Monitors) Erase(ctx context.Context, ref agent.Ref) error {
 	key := usageKey(ref)
 	on := engine.On{Tenant: ref.Tenant, Keys: []store.Key{key, slotsKey(ref.Tenant)}}
 	for done := false; !done; {
-		before, err := engine.Update(ctx, m.db, on, func(tx *engine.Tx) (u usage, _ error) {
-			tx.Peek(key, &u)
-			return u, nil
+		before, err := engine.Update(ctx, m.db, on, func(tx *engine.Tx) (u usage, err error) {
+			if stored := tx.Raw(key); len(stored.Value) > 0 {
+				if err = engine.Decode(stored, &u); errors.Is(err, engine.ErrCorrupt) {
+					u, err = usage{}, nil
+					tx.Put(key, &u) // so that its monitors can end
+				}
+			}
+			return u, err
 		})
 		if err != nil {
 			return err
@@ -36,8 +41,8 @@ func (m *Monitors) Erase(ctx context.Context, ref agent.Ref) error {
 		}
 		done, err = engine.Update(ctx, m.db, on, func(tx *engine.Tx) (bool, error) {
 			var u usage
-			if !tx.Get(key, &u) || u.Last != before.Last {
-				return u.Last == "", nil
+			if known := tx.Get(key, &u); !known || u.Mark != before.Mark {
+				return !known, nil
 			}
 			if u.Slots.Armed > 0 { // by monitors that could not be decoded
 				freeTenantSlots(tx, u.Slots)
@@ -119,7 +124,7 @@ func (m *Monitors) tidy(ctx context.Context, j *engine.Job) error {
 		var u usage
 		tx.Get(j.Key, &u)
 		switch counted := len(u.Wakes) > 0 && u.Wakes[len(u.Wakes)-1].Add(day) > now; {
-		case kept || u.Slots.Armed > 0 || u.Last != claimed.Last:
+		case kept || u.Slots.Armed > 0 || u.Mark != claimed.Mark:
 			// A busy conversation is tidied in batches, not once for each monitor.
 			tx.Schedule(j.Key, tidyQueue, max(next, now.Add(m.config.Retention/8)).Time())
 		case counted:

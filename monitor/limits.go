@@ -2,6 +2,7 @@ package monitor
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -34,9 +35,13 @@ func (r *record) slots() slots {
 type usage struct {
 	Slots slots            `json:"slots,omitzero"`
 	Wakes []engine.Instant `json:"wakes,omitzero"` // of the last day, oldest first
-	Last  string           `json:"last"`           // the monitor armed last, by which scans notice a newcomer
 
-	// The last turn that armed monitors in answer to wakes, and how many.
+	// Mark changes with each arming, so that a scan notices a newcomer. An id
+	// would not do, as a key that is armed again has the same one.
+	Mark uint64 `json:"mark"`
+
+	// The conversation's last turn that armed monitors in answer to wakes, and
+	// how many, here or elsewhere.
 	Turn     string `json:"turn,omitzero"`
 	TurnArms int    `json:"turnArms,omitzero"`
 }
@@ -44,13 +49,14 @@ type usage struct {
 // A chain is what led up to an arming.
 type chain struct {
 	depth int
+	ref   agent.Ref // of the turn
 	turn  string
 	wakes int // that the turn answers; each allows one monitor
 }
 
 // chainOf reads a turn's place in a chain of wakes from its input.
 func chainOf(t *agent.Turn) chain {
-	c := chain{turn: t.ID}
+	c := chain{ref: t.Ref, turn: t.ID}
 	for i := range t.Fragments {
 		e := &t.Fragments[i]
 		if e.Kind == agent.KindMessage && (e.Author == agent.FromContact || e.Author == "") {
@@ -63,36 +69,55 @@ func chainOf(t *agent.Turn) chain {
 	return c
 }
 
-// takeSlots counts r against the limits, or says which one it would pass.
-func (m *Monitors) takeSlots(tx *engine.Tx, r *record, c chain) error {
-	var u usage
-	var tenant slots
-	key := usageKey(r.Ref)
-	known := tx.Get(key, &u)
-	tx.Get(slotsKey(r.Tenant), &tenant)
-	if c.wakes > 0 {
+// extendChain counts one more monitor against the wakes that led up to it.
+func (m *Monitors) extendChain(tx *engine.Tx, c chain) error {
+	if c.depth >= m.config.Limits.Chain {
+		return limited("monitors have woken this conversation %d times in a row; arm another once the contact has written", c.depth)
+	}
+	if c.wakes == 0 {
+		return nil
+	}
+	return m.changeUsage(tx, c.ref, func(u *usage) error {
 		if u.Turn != c.turn {
 			u.Turn, u.TurnArms = c.turn, 0
 		}
-		u.TurnArms++
+		if u.TurnArms++; u.TurnArms > c.wakes {
+			return limited("a wake allows one further monitor, which is armed; arm another once the contact has written")
+		}
+		return nil
+	})
+}
+
+// takeSlots counts r against the limits, or says which one it would pass.
+func (m *Monitors) takeSlots(tx *engine.Tx, r *record) error {
+	return m.changeUsage(tx, r.Ref, func(u *usage) error {
+		var tenant slots
+		tx.Get(slotsKey(r.Tenant), &tenant)
+		switch limits := m.config.Limits; {
+		case u.Slots.Armed >= limits.PerConversation:
+			return limited("the conversation has %d monitors armed; cancel one first", u.Slots.Armed)
+		case tenant.Armed >= limits.PerTenant:
+			return limited("the tenant has %d monitors armed; cancel one or wait until one ends", tenant.Armed)
+		case r.Tool != nil && tenant.Tools >= limits.ToolsPerTenant:
+			return limited("the tenant has %d tool watches armed; cancel one or use a time watch", tenant.Tools)
+		}
+		u.Slots.add(1, r.slots())
+		tenant.add(1, r.slots())
+		tx.Put(slotsKey(r.Tenant), &tenant)
+		return nil
+	})
+}
+
+// changeUsage is how arming writes a usage, which may be new.
+func (m *Monitors) changeUsage(tx *engine.Tx, ref agent.Ref, change func(*usage) error) error {
+	var u usage
+	key := usageKey(ref)
+	known := tx.Get(key, &u)
+	if err := change(&u); err != nil {
+		return err
 	}
-	switch limits := m.config.Limits; {
-	case c.depth >= limits.Chain:
-		return limited("monitors have woken this conversation %d times in a row; arm another once the contact has written", c.depth)
-	case c.wakes > 0 && u.TurnArms > c.wakes:
-		return limited("a wake allows one further monitor, which is armed; arm another once the contact has written")
-	case u.Slots.Armed >= limits.PerConversation:
-		return limited("the conversation has %d monitors armed; cancel one first", u.Slots.Armed)
-	case tenant.Armed >= limits.PerTenant:
-		return limited("the tenant has %d monitors armed; cancel one or wait until one ends", tenant.Armed)
-	case r.Tool != nil && tenant.Tools >= limits.ToolsPerTenant:
-		return limited("the tenant has %d tool watches armed; cancel one or use a time watch", tenant.Tools)
-	}
-	u.Last = r.ID
-	u.Slots.add(1, r.slots())
-	tenant.add(1, r.slots())
+	u.Mark = rand.Uint64()
 	tx.Put(key, &u)
-	tx.Put(slotsKey(r.Tenant), &tenant)
 	if !known {
 		tx.Schedule(key, tidyQueue, tx.Now.Add(m.config.Retention))
 	}

@@ -156,6 +156,15 @@ func TestListFiltersAndPages(t *testing.T) {
 		refused(t, err, agent.ErrInvalid, "monitorState")
 		_, _, err = w.List(t.Context(), chat.Tenant, monitor.Filter{}, agent.Page{Limit: -1})
 		refused(t, err, agent.ErrInvalid, "limit")
+		_, _, err = w.List(t.Context(), chat.Tenant, monitor.Filter{}, agent.Page{Cursor: "2"})
+		refused(t, err, agent.ErrInvalid, "cursor")
+		for _, cursor := range fired { // also of other conversations
+			page, _, err := w.List(t.Context(), chat.Tenant, monitor.Filter{Conversation: "1"}, agent.Page{Cursor: cursor})
+			ok(t, err)
+			if slices.ContainsFunc(page, func(m monitor.Monitor) bool { return m.Conversation != "1" }) {
+				t.Errorf("the cursor %s leads out of the conversation", cursor)
+			}
+		}
 	})
 }
 
@@ -208,16 +217,22 @@ func TestEraseLeavesNoTraceOfTheConversation(t *testing.T) {
 	})
 }
 
+// damage cuts short the records in a queue.
+func (w *world) damage(queue string) {
+	w.t.Helper()
+	for _, r := range w.records() {
+		if r.Due.Queue == queue {
+			r.Value = r.Value[:10]
+			_, err := w.store.Commit(w.t.Context(), []store.Tx{{{Kind: store.Put, Record: r}}})
+			ok(w.t, err)
+		}
+	}
+}
+
 func TestUndecodableMonitorStopsNoOtherAndCanBeErased(t *testing.T) {
 	w := inMemory(t, func(c *monitor.Config) { c.Limits.PerTenant = 2 })
 	broken := w.arm(reminder(in("broken"), time.Minute))
-	for _, r := range w.records() {
-		if r.Due.Queue == "monitor.time" {
-			r.Value = r.Value[:10]
-			_, err := w.store.Commit(t.Context(), []store.Tx{{{Kind: store.Put, Record: r}}})
-			ok(t, err)
-		}
-	}
+	w.damage("monitor.time")
 	sound := w.arm(reminder(chat, time.Minute))
 	w.play(2 * time.Minute)
 	w.expect(sound, monitor.Fired, 1)
@@ -227,4 +242,35 @@ func TestUndecodableMonitorStopsNoOtherAndCanBeErased(t *testing.T) {
 	_, err := w.Get(t.Context(), chat.Tenant, broken)
 	refused(t, err, agent.ErrNotFound, broken)
 	equal(t, "slots free", w.race(3, func(int) monitor.Watch { return reminder(chat, day) }), 2)
+}
+
+func TestKeyArmedAgainDuringAnErasureIsErasedToo(t *testing.T) {
+	everywhere(t, func(t *testing.T, w *world) {
+		watch := with(reminder(chat, time.Hour), func(w *monitor.Watch) { w.Key = "order-7" })
+		w.arm(watch)
+		w.store.onScan = func(n int32) {
+			if n == 2 { // the monitors are gone, and their slots' record is not
+				w.arm(watch)
+			}
+		}
+		ok(t, w.Erase(t.Context(), chat))
+		equal(t, "records", len(w.records()), 0)
+	})
+}
+
+func TestUndecodableCountsDoNotStopAnErasure(t *testing.T) {
+	w := inMemory(t)
+	w.arm(reminder(chat, time.Minute))
+	w.damage("monitor.tidy")
+	ok(t, w.Erase(t.Context(), chat))
+	equal(t, "records", len(w.records()), 0)
+}
+
+func TestSmallFilteredPageDoesNotReadOneMonitorAtATime(t *testing.T) {
+	w := inMemory(t)
+	for i := range 40 {
+		w.arm(reminder(in(fmt.Sprint(i)), time.Minute))
+	}
+	equal(t, "fired", len(w.list(monitor.Filter{State: monitor.Fired}, 1)), 0)
+	equal(t, "scans", w.store.scans.Load(), 1)
 }

@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"iter"
 	"slices"
 
 	"github.com/turnkeep/turnkeep/agent"
 	"github.com/turnkeep/turnkeep/internal/engine"
+	"github.com/turnkeep/turnkeep/store"
 )
 
 // Get returns a monitor, or [agent.ErrNotFound].
@@ -42,8 +44,7 @@ type Filter struct {
 }
 
 // List returns a page of a tenant's monitors and the cursor of the next. The
-// order is stable, and keeps each conversation's monitors together. A filtered
-// page may be short without being the last.
+// order is stable, and keeps each conversation's monitors together.
 func (m *Monitors) List(ctx context.Context, tenant string, f Filter, page agent.Page) (_ []Monitor, next string, _ error) {
 	if states := []State{Armed, Fired, Expired, Cancelled, Errored}; f.State != "" && !slices.Contains(states, f.State) {
 		return nil, "", invalid("monitorState is %.40q, want one of %q", f.State, states)
@@ -55,43 +56,56 @@ func (m *Monitors) List(ctx context.Context, tenant string, f Filter, page agent
 
 const defaultPage, maxPage = 50, 500
 
-// list returns a page of the monitors that keep selects, from a conversation
-// or, if that is empty, from the whole tenant.
+// list returns a page of the monitors that keep selects. Its cursor is an id.
 func (m *Monitors) list(ctx context.Context, in agent.Ref, page agent.Page, keep func(Monitor) bool) (_ []Monitor, next string, _ error) {
-	if err := engine.CheckTenant(in.Tenant); err != nil {
-		return nil, "", err
+	limit := cmp.Or(page.Limit, defaultPage)
+	switch {
+	case limit < 0 || limit > maxPage:
+		return nil, "", invalid("limit is %d, want 1 to %d", limit, maxPage)
+	case page.Cursor != "" && !wellFormed(page.Cursor):
+		return nil, "", invalid("cursor is not one that a list returned")
 	}
-	prefix := engine.Key(in.Tenant, kindMonitor)
-	if in.Conversation != "" {
-		prefix = monitorsOf(in)
-	}
-	monitors, want := []Monitor{}, cmp.Or(page.Limit, defaultPage)
-	for {
-		page.Limit = want - len(monitors)
-		records, next, err := engine.ListOf[record](ctx, m.db, prefix, page, engine.Ascending)
-		if err != nil {
+	monitors := []Monitor{}
+	for w, err := range m.all(ctx, in, page.Cursor) {
+		switch {
+		case err != nil:
 			return nil, "", err
+		case !keep(w):
+		case len(monitors) == limit:
+			return monitors, w.ID, nil
+		default:
+			monitors = append(monitors, w)
 		}
-		for i := range records {
-			if w := records[i].monitor(); (in.Conversation == "" || in.Conversation == w.Conversation) && keep(w) {
-				monitors = append(monitors, w)
-			}
-		}
-		// Half a page is enough: filling the last places would take a round trip each.
-		if next == "" || len(monitors) > want/2 {
-			return monitors, next, nil
-		}
-		page.Cursor = next
 	}
+	return monitors, "", nil
 }
 
-// each calls f with all the monitors that list would go through.
-func (m *Monitors) each(ctx context.Context, in agent.Ref, f func(Monitor)) error {
-	_, _, err := m.list(ctx, in, agent.Page{Limit: maxPage}, func(w Monitor) bool {
-		f(w)
-		return false
-	})
-	return err
+// all yields the monitors of a conversation or, if that is empty, of the whole
+// tenant. It begins at the id first, unless that is empty.
+func (m *Monitors) all(ctx context.Context, in agent.Ref, first string) iter.Seq2[Monitor, error] {
+	keys := engine.Under(engine.Key(in.Tenant, kindMonitor), 0)
+	if in.Conversation != "" {
+		keys = engine.Under(monitorsOf(in), 0)
+	}
+	if first != "" {
+		keys.Start = min(max(keys.Start, monitorKey(in.Tenant, first)), keys.End)
+	}
+	return func(yield func(Monitor, error) bool) {
+		err := engine.CheckTenant(in.Tenant)
+		if err == nil {
+			err = m.db.Each(ctx, keys, func(page []store.Record) (bool, error) {
+				for _, r := range engine.DecodeAll[record](ctx, m.db, page) {
+					if (in.Conversation == "" || in.Conversation == r.Conversation) && !yield(r.monitor(), nil) {
+						return false, nil
+					}
+				}
+				return true, nil
+			})
+		}
+		if err != nil {
+			yield(Monitor{}, err)
+		}
+	}
 }
 
 // Cancel ends an armed monitor without a wake and frees its slot. Cancelling

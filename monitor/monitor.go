@@ -50,7 +50,7 @@ type Config struct {
 	Sweep       time.Duration // between checks of a document without hints; 5 minutes by default
 	Retention   time.Duration // of monitors that have ended; 7 days by default
 	Lease       time.Duration // after which a crashed replica's work is taken over; 15 s by default
-	Concurrency int           // polls at once in this process, and as many document checks; 64 by default
+	Concurrency int           // at once in this process, of polls, of hinted checks and of sweeps; 64 by default
 
 	Logger *slog.Logger
 }
@@ -78,8 +78,9 @@ type Monitors struct {
 
 // Each kind of work has its own queue, so that none waits for another.
 const (
-	timeQueue     = "monitor.time" // also the expiry of document watches
-	documentQueue = "monitor.document"
+	timeQueue     = "monitor.time"     // also the expiry of document watches
+	documentQueue = "monitor.document" // hints and first checks
+	sweepQueue    = "monitor.sweep"    // checks that nobody asked for, and retries
 	toolQueue     = "monitor.tool"
 	agentQueue    = "monitor.agent"
 	tidyQueue     = "monitor.tidy"
@@ -127,7 +128,9 @@ func New(s store.Store, c Config) (*Monitors, error) {
 		if m.documentEnv, err = celenv.New(celenv.Config{Variables: []string{"doc", "now"}, Functions: c.Functions}); err != nil {
 			return nil, err
 		}
-		m.db.Serve(engine.Queue{Name: documentQueue, Concurrency: c.Concurrency, Lease: c.Lease, Handle: m.check})
+		for _, name := range []string{documentQueue, sweepQueue} {
+			m.db.Serve(engine.Queue{Name: name, Concurrency: c.Concurrency, Lease: c.Lease, Handle: m.check})
+		}
 	}
 	if c.Tools != nil {
 		variables := []string{"output", "outputText", "data", "steps", "now"}

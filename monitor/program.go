@@ -3,7 +3,10 @@ package monitor
 import (
 	"context"
 	"encoding/json"
+	"errors"
+	"slices"
 
+	"github.com/turnkeep/turnkeep/agent"
 	"github.com/turnkeep/turnkeep/agent/action"
 	"github.com/turnkeep/turnkeep/agent/definition"
 )
@@ -33,11 +36,23 @@ func ProgramTools(serving func(ctx context.Context, tenant, agentID string) (*de
 
 func runner(t *definition.CompiledTool) func(context.Context, Poll) (Result, error) {
 	return func(ctx context.Context, p Poll) (Result, error) {
-		ran, err := t.Run(ctx, action.Scope{Ref: p.Ref, Contact: p.Contact, Now: p.Now}, p.Args)
+		ran, err := t.Run(agent.Intercept(ctx, markOutages), action.Scope{Ref: p.Ref, Contact: p.Contact, Now: p.Now}, p.Args)
 		r := Result{Output: ran.Output, OutputErr: ran.OutputErr}
 		for _, s := range ran.Steps {
 			r.Steps = append(r.Steps, Step{Status: s.Status, Err: s.Err})
 		}
 		return r, err
 	}
+}
+
+var documentReads = []string{action.GetDocument, action.SearchDocuments, action.CountDocuments}
+
+// markOutages keeps a document source that is down from counting against a tool
+// watch, as it does not count against a document watch.
+func markOutages(ctx context.Context, c *agent.Call, next func(context.Context) (json.RawMessage, error)) (json.RawMessage, error) {
+	out, err := next(ctx)
+	if err != nil && slices.Contains(documentReads, c.Action.Name) && sourceIsDown(err) && !errors.Is(err, agent.ErrTooLarge) {
+		err = outage("reading documents", err)
+	}
+	return out, err
 }

@@ -33,13 +33,16 @@ func (r reader) Search(ctx context.Context, tenant string, q action.Query) (foun
 	return found, next, err
 }
 
-func (r reader) Count(ctx context.Context, tenant string, q action.Query) (n int, err error) {
-	err = r.m.each(ctx, searched(tenant, q), func(w Monitor) {
+func (r reader) Count(ctx context.Context, tenant string, q action.Query) (n int, _ error) {
+	for w, err := range r.m.all(ctx, searched(tenant, q), "") {
+		if err != nil {
+			return 0, err
+		}
 		if q.Matches(w.document()) {
 			n++
 		}
-	})
-	return n, err
+	}
+	return n, nil
 }
 
 // searched returns the conversation that a query is confined to, or else the tenant.

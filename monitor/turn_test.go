@@ -151,6 +151,24 @@ func TestChainOfWakesEnds(t *testing.T) {
 	})
 }
 
+func TestWokenTurnArmsOneInAllConversationsTogether(t *testing.T) {
+	everywhere(t, func(t *testing.T, w *world) {
+		var errs []error
+		w.talk(func(ctx context.Context, _ *agent.Turn) error {
+			for _, ref := range []agent.Ref{in("a"), in("b"), chat} {
+				_, err := w.Arm(ctx, reminder(ref, day))
+				errs = append(errs, err)
+			}
+			return nil
+		})
+		w.arm(reminder(chat, time.Minute))
+		w.play(time.Hour)
+		ok(t, errs[0])
+		refused(t, errs[1], agent.ErrLimit, "one further monitor")
+		refused(t, errs[2], agent.ErrLimit, "one further monitor")
+	})
+}
+
 func TestTurnArmsWithItsOwnAgentContactAndZone(t *testing.T) {
 	w := inMemory(t)
 	w.clock.Advance(90 * day) // into summer time

@@ -257,6 +257,15 @@ var errDown = errors.New("down")
 type faulty struct {
 	store.Store
 	refuse, loseAnswers atomic.Int32 // how many more
+	scans               atomic.Int32
+	onScan              func(n int32) // before the nth
+}
+
+func (f *faulty) Scan(ctx context.Context, r store.Range) ([]store.Record, error) {
+	if n := f.scans.Add(1); f.onScan != nil {
+		f.onScan(n)
+	}
+	return f.Store.Scan(ctx, r)
 }
 
 func (f *faulty) Commit(ctx context.Context, txs []store.Tx) ([]bool, error) {
