@@ -11,17 +11,11 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"io/fs"
-	"net/url"
-	"os"
-	"path/filepath"
 	"regexp"
-	"strings"
 	"sync"
 
-	_ "modernc.org/sqlite" // the driver
-
 	"github.com/turnkeep/turnkeep/clock"
+	"github.com/turnkeep/turnkeep/store"
 )
 
 // Options configure a [Store]. The zero value is ready to use.
@@ -44,6 +38,11 @@ type Store struct {
 	close func() error
 }
 
+var (
+	_ store.Store   = (*Store)(nil)
+	_ store.Counter = (*Store)(nil)
+)
+
 // Open opens the database in the file at path, and creates the file, for its
 // owner alone, if there is none. path is a file name, never a URI. It takes at
 // most one Options.
@@ -52,18 +51,11 @@ func Open(ctx context.Context, path string, opts ...Options) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	if path == "" || path == ":memory:" {
-		return nil, fmt.Errorf("sqlite: path %q names no file; for a store in memory use package memory", path)
-	}
-	abs, err := filepath.Abs(path)
-	if err == nil {
-		err = create(abs)
-	}
+	uri, err := locate(path)
 	if err != nil {
 		return nil, fmt.Errorf("sqlite: %w", err)
 	}
-	uri := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(abs), "/"), RawQuery: "mode=rw"}
-	db, err := sql.Open("sqlite", uri.String())
+	db, err := sql.Open("sqlite", uri)
 	if err != nil {
 		return nil, fmt.Errorf("sqlite: open %s: %w", path, err)
 	}
@@ -98,42 +90,26 @@ func New(ctx context.Context, db *sql.DB, opts ...Options) (*Store, error) {
 // Close waits for the calls in progress and refuses later ones. The host's own
 // database stays open.
 //
-// A file from [Open] is first rebuilt if records have been deleted from it,
-// which takes time in proportion to its size and leaves no trace of them.
+// A file from [Open] of up to 64 MiB is first purged, as by [Store.Purge]. A
+// larger one would hold up a restart.
 func (s *Store) Close() error { return s.close() }
-
-// purge removes what is left of deleted records. SQLite zeroes a row that it
-// deletes, but not the stale copies from moving rows between pages, nor those
-// in the log.
-func (s *Store) purge(c *session) error {
-	var deletions int64
-	if err := c.row(s.sql.deletions, nil, &deletions); err != nil || deletions == 0 {
-		return err
-	}
-	if err := c.exec(`PRAGMA temp_store = FILE; VACUUM`); err != nil {
-		return err
-	}
-	// The log outlives us if another process has the file open. If that one is
-	// using it, the count stands and the next Close tries again.
-	var busy bool
-	if err := c.row(`PRAGMA wal_checkpoint(TRUNCATE)`, nil, &busy, new(int), new(int)); err != nil || busy {
-		return err
-	}
-	return c.exec(s.sql.resetDeletions, deletions)
-}
 
 // Clock implements [store.Store].
 func (s *Store) Clock() clock.Clock { return s.clock }
 
 func start(ctx context.Context, p *pool, o Options) (*Store, error) {
 	s := &Store{clock: o.Clock, sql: newStatements(o.Prefix), pool: p}
-	if err := s.migrate(ctx); err != nil {
+	err := checkWritable(ctx, p.db)
+	if err == nil {
+		err = s.migrate(ctx)
+	}
+	if err != nil {
 		_ = p.close() // the first error says more
-		return nil, err
+		return nil, explain(err)
 	}
 	s.close = sync.OnceValue(func() (err error) {
 		if p.own {
-			err = p.use(context.Background(), p.writer, s.purge)
+			err = s.purgeIfSmall()
 		}
 		return wrap("close", errors.Join(err, p.close()))
 	})
@@ -158,25 +134,6 @@ func resolve(opts []Options) (Options, error) {
 		return o, fmt.Errorf("sqlite: Options.Prefix %q must match %s", o.Prefix, validPrefix)
 	}
 	return o, nil
-}
-
-// creating keeps a file from being opened as a database while create still has
-// it open: closing any descriptor drops all of a process's locks on a file.
-var creating sync.Mutex
-
-// create makes the file, because SQLite would make it readable by everyone.
-// The log files take their mode from it.
-func create(path string) error {
-	creating.Lock()
-	defer creating.Unlock()
-	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	f, err := os.OpenFile(path, os.O_CREATE|os.O_WRONLY, 0o600)
-	if err != nil {
-		return err
-	}
-	return f.Close()
 }
 
 func wrap(call string, err error) error {

@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"modernc.org/sqlite"
 	sqlite3 "modernc.org/sqlite/lib"
 )
 
@@ -108,12 +109,22 @@ func (p *pool) use(ctx context.Context, idle chan *session, f func(*session) err
 func (p *pool) retry(ctx context.Context, c *session, f func(*session) error) error {
 	for began := time.Now(); ; {
 		err := p.attempt(ctx, c, f)
-		var coded interface{ Code() int }
-		if !errors.As(err, &coded) || coded.Code()&0xff != sqlite3.SQLITE_BUSY || time.Since(began) > lockTimeout {
+		if codeOf(err) != sqlite3.SQLITE_BUSY && !errors.Is(err, errLogInUse) {
 			return err
+		}
+		if time.Since(began) > lockTimeout {
+			return fmt.Errorf("another connection has held the file for %v: %w", lockTimeout, err)
 		}
 		time.Sleep(rand.N(2 * time.Millisecond))
 	}
+}
+
+// codeOf returns the primary result code of an error from SQLite, or zero.
+func codeOf(err error) int {
+	if e, ok := errors.AsType[*sqlite.Error](err); ok {
+		return e.Code() & 0xff
+	}
+	return 0
 }
 
 func (p *pool) attempt(ctx context.Context, c *session, f func(*session) error) (err error) {

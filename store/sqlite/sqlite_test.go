@@ -1,18 +1,15 @@
 package sqlite_test
 
 import (
-	"bytes"
 	"context"
 	"database/sql"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
 	"slices"
-	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -155,7 +152,7 @@ func TestPathsAreLiteralAndFilesPrivate(t *testing.T) {
 	if runtime.GOOS == "windows" {
 		t.Skip("these names and modes are Unix's")
 	}
-	for _, name := range []string{"my bot é.db", "a?mode=memory&b#c", "100%25 %zz.db", "file:x.db", `it's "a;b\c"`} {
+	for _, name := range []string{"my bot é.db", "why?#c&d", "100%25 %zz.db", "x:y.db", `it's "a;b\c"`} {
 		t.Chdir(t.TempDir())
 		apply(t, open(t, name), put("a", "1"))
 		entries, err := os.ReadDir(".")
@@ -188,11 +185,24 @@ func TestBadInputIsNamed(t *testing.T) {
 	refused("package memory")(sqlite.Open(ctx, ""))
 	refused("package memory")(sqlite.Open(ctx, ":memory:"))
 	refused("missing")(sqlite.Open(ctx, filepath.Join(dir, "missing", "a.db")))
-	refused(dir)(sqlite.Open(ctx, dir))
+	refused(dir + " is not a regular file")(sqlite.Open(ctx, dir))
+	t.Chdir(dir)
+	for _, uri := range []string{"file:bot.db", "file::memory:", "bot.db?_pragma=foreign_keys(1)", "sqlite://bot.db", "postgres://app:secret@127.0.0.1/app"} {
+		_, err := sqlite.Open(ctx, uri)
+		if refused("want a file name")(nil, err); strings.Contains(fmt.Sprint(err), "secret") {
+			t.Errorf("error %q quotes a password", err)
+		}
+	}
+	if left, _ := os.ReadDir(dir); len(left) > 0 {
+		t.Errorf("refused paths left the files %v", left)
+	}
 	refused("not a database")(sqlite.Open(ctx, notes))
 	refused("Options.Prefix")(sqlite.Open(ctx, tempPath(t), sqlite.Options{Prefix: "a; --"}))
 	refused("at most one")(sqlite.Open(ctx, tempPath(t), sqlite.Options{}, sqlite.Options{}))
 	refused("db is nil")(sqlite.New(ctx, nil))
+	existing := tempPath(t)
+	must(t, open(t, existing).Close())
+	refused("read-only")(sqlite.New(ctx, hostDB(t, "file:"+existing+"?mode=ro")))
 	refused("local file")(sqlite.New(ctx, hostDB(t, ":memory:")))
 	if got, _ := os.ReadFile(notes); string(got) != text {
 		t.Errorf("the file that is no database now holds %q", got)
@@ -265,6 +275,9 @@ func TestWhileAnotherProcessHoldsTheWriteLock(t *testing.T) {
 		if _, err := s.Commit(ctx, []store.Tx{{put("a", "")}}); !errors.Is(err, context.DeadlineExceeded) {
 			t.Errorf("a commit with a deadline returned error %v", err)
 		}
+		if _, err := s.Commit(t.Context(), []store.Tx{{put("a", "")}}); err == nil || !strings.Contains(err.Error(), "held the file for 30s") {
+			t.Errorf("a commit without a deadline returned error %v", err)
+		}
 
 		var waiting errgroup.Group
 		waiting.Go(func() error {
@@ -325,49 +338,5 @@ func TestProcessesShareANewFile(t *testing.T) {
 	must(t, g.Wait())
 	if got := len(read(t, open(t, path), "count").Value); got != 2*each*increments {
 		t.Errorf("count is %d, want %d", got, 2*each*increments)
-	}
-}
-
-func TestDeletedDataLeavesTheFiles(t *testing.T) {
-	path := tempPath(t)
-	s := open(t, path)
-	open(t, path) // keeps the log from being removed
-	random := rand.New(rand.NewPCG(23, 2))
-
-	// Records of two owners grow and shrink among each other, so that they are
-	// moved between pages, which leaves copies that secure_delete misses.
-	owners := []string{"ERASED", "REMAINS"}
-	keys := make([]store.Key, 300)
-	for i := range keys {
-		keys[i] = store.Key(strconv.Itoa(random.Int()) + owners[i%2])
-	}
-	for range 4 {
-		records, _, err := s.Get(t.Context(), keys)
-		must(t, err)
-		var tx store.Tx
-		for i, r := range records {
-			r.Value = bytes.Repeat([]byte(owners[i%2]), random.IntN(1<<random.IntN(11)))
-			r.Due = store.Due{Queue: "q", Tenant: owners[i%2], At: time.Unix(random.Int64N(1e9), 0)}
-			tx = append(tx, store.Op{Kind: store.Put, Record: r})
-		}
-		apply(t, s, tx...)
-	}
-	records, _, err := s.Get(t.Context(), keys)
-	must(t, err)
-	var tx store.Tx
-	for pair := range slices.Chunk(records, 2) {
-		tx = append(tx, store.Op{Kind: store.Delete, Record: pair[0]})
-	}
-	apply(t, s, tx...)
-	must(t, s.Close())
-
-	var disk []byte
-	for _, suffix := range []string{"", "-wal"} {
-		data, err := os.ReadFile(path + suffix)
-		must(t, err)
-		disk = append(disk, data...)
-	}
-	if erased, kept := bytes.Count(disk, []byte(owners[0])), bytes.Count(disk, []byte(owners[1])); erased > 0 || kept == 0 {
-		t.Errorf("the files name the erased owner %d times and the other %d times", erased, kept)
 	}
 }
