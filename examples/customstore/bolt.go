@@ -150,10 +150,19 @@ func (s *Store) Claim(ctx context.Context, claim store.Claim) (claimed store.Cla
 		if k, _ := t.due.Cursor().Seek(future); bytes.HasPrefix(k, queue) {
 			claimed.Next = time.UnixMicro(int64(binary.BigEndian.Uint64(k[len(queue):]) ^ signBit))
 		}
+		if len(keys) == 0 {
+			return errNothingDue
+		}
 		return nil
 	})
+	if errors.Is(err, errNothingDue) {
+		return claimed, nil
+	}
 	return claimed, err
 }
+
+// errNothingDue rolls a claim back, so that idle workers do not write to disk.
+var errNothingDue = errors.New("nothing is due")
 
 func (s *Store) now() time.Time { return time.UnixMicro(s.clock.Now().UnixMicro()) }
 

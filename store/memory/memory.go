@@ -34,6 +34,11 @@ type Store struct {
 	queues  map[string]*btree.BTreeG[slot]
 }
 
+var (
+	_ store.Store   = (*Store)(nil)
+	_ store.Counter = (*Store)(nil)
+)
+
 // A slot is a record's place in its queue.
 type slot struct {
 	at     int64 // Unix microseconds
