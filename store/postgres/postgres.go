@@ -6,6 +6,7 @@ package postgres
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"regexp"
 	"strings"
@@ -86,6 +87,9 @@ func Open(ctx context.Context, url string, opts ...Options) (*Store, error) {
 
 // New is like [Open] but borrows the host's pool.
 func New(ctx context.Context, pool *pgxpool.Pool, opts ...Options) (*Store, error) {
+	if pool == nil {
+		return nil, errors.New("postgres: pool is nil")
+	}
 	if len(opts) > 1 {
 		return nil, fmt.Errorf("postgres: got %d Options, want at most one", len(opts))
 	}
