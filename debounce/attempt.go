@@ -62,7 +62,7 @@ func (d *Debouncer) serve(ctx context.Context, job *engine.Job, ref agent.Ref, c
 	}
 	type started struct {
 		*attempt
-		input map[store.Key]store.Record
+		input []store.Record
 	}
 	s, err := update(ctx, d, ref, job.On(also...), func(c *conversation) (started, error) {
 		if err := job.Fence(c.tx); err != nil {
@@ -72,9 +72,9 @@ func (d *Debouncer) serve(ctx context.Context, job *engine.Job, ref agent.Ref, c
 		if t == nil {
 			return started{}, job.Release(c.tx)
 		}
-		input := make(map[store.Key]store.Record, inputs)
-		for _, k := range also[:inputs] {
-			input[k] = c.tx.Raw(k)
+		input := make([]store.Record, inputs)
+		for i, k := range also[:inputs] {
+			input[i] = c.tx.Raw(k)
 		}
 		return started{&attempt{d: d, job: job, ref: ref, head: c.head, id: c.turnID(t), now: c.tx.Now}, input}, nil
 	})
@@ -97,7 +97,7 @@ func (d *Debouncer) serve(ctx context.Context, job *engine.Job, ref agent.Ref, c
 
 // run has the agent respond, and returns when it and its effects have ended or
 // have had their time.
-func (a *attempt) run(ctx context.Context, route *Route, fetched map[store.Key]store.Record) error {
+func (a *attempt) run(ctx context.Context, route *Route, fetched []store.Record) error {
 	ctx, stop := context.WithTimeout(ctx, a.d.cfg.Timeout)
 	defer stop()
 	a.ctx, a.cancel = context.WithCancelCause(ctx)

@@ -1,7 +1,6 @@
 package debounce
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,18 +11,19 @@ import (
 	"github.com/turnkeep/turnkeep/store"
 )
 
-// inputKeys returns the keys of the batches' messages, and of what lies between them.
+// inputKeys returns, in order, the keys of the batches' messages and of what lies between them.
 func inputKeys(ref agent.Ref, batches []batch) (keys []store.Key) {
 	for _, b := range batches {
 		for seq := b.First; seq <= b.Last; seq++ {
 			keys = append(keys, logKey(ref, seq))
 		}
 	}
-	return keys
+	slices.Sort(keys)
+	return slices.Compact(keys)
 }
 
-// turn loads what the agent is given.
-func (a *attempt) turn(ctx context.Context, route *Route, fetched map[store.Key]store.Record) (*agent.Turn, error) {
+// turn loads what the agent is given. records are the input as it was at the claim.
+func (a *attempt) turn(ctx context.Context, route *Route, records []store.Record) (*agent.Turn, error) {
 	cur := a.head.current()
 	t := &agent.Turn{
 		Ref: a.ref, ID: a.id, Attempt: cur.Failures + 1, Now: a.now, Due: cur.Due.Time(),
@@ -31,25 +31,11 @@ func (a *attempt) turn(ctx context.Context, route *Route, fetched map[store.Key]
 		Contact: route.Contact, Channel: route.Channel.Kind, Location: route.Location,
 	}
 	keys := inputKeys(a.ref, cur.Batches)
-	if len(cur.Batches) > 1 {
-		slices.Sort(keys)
-		keys = slices.Compact(keys)
-	}
-	records := make([]store.Record, 0, len(keys))
-	keys = slices.DeleteFunc(keys, func(k store.Key) bool {
-		r, ok := fetched[k]
-		if ok {
-			records = append(records, r)
-		}
-		return ok
-	})
-	if len(keys) > 0 { // it came after the claim
-		late, err := a.d.db.Read(ctx, a.ref.Tenant, keys...)
-		if err != nil {
+	if !slices.EqualFunc(keys, records, func(k store.Key, r store.Record) bool { return k == r.Key }) {
+		var err error // the input changed after the claim
+		if records, err = a.d.db.Read(ctx, a.ref.Tenant, keys...); err != nil {
 			return nil, err
 		}
-		records = append(records, late...)
-		slices.SortFunc(records, func(a, b store.Record) int { return cmp.Compare(a.Key, b.Key) })
 	}
 	t.Fragments = make([]agent.Entry, 0, len(records))
 	for _, e := range a.d.decodeLog(ctx, a.ref, records) {

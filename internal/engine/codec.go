@@ -1,8 +1,10 @@
 package engine
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -29,9 +31,15 @@ var lenient = json.JoinOptions(
 	jsonv1.FormatDurationAsNano(true),
 )
 
+var buffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+
 func encode(v any) ([]byte, error) {
-	body, err := json.Marshal(v, lenient)
-	return append(append(make([]byte, 0, len(body)+1), format), body...), err
+	buf := buffers.Get().(*bytes.Buffer)
+	defer buffers.Put(buf)
+	buf.Reset()
+	buf.WriteByte(format)
+	err := json.MarshalWrite(buf, v, lenient)
+	return bytes.Clone(buf.Bytes()), err
 }
 
 // Decode reads a record's value into v.

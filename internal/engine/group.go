@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/turnkeep/turnkeep/agent"
@@ -22,9 +23,29 @@ type group struct {
 	requests []*request
 
 	now, local time.Time // the store's time, and its Clock's just before
-	slots      map[store.Key]*slot
-	erasing    map[string]*slot // each tenant's tombstone
 	batches    []*batch
+	*snapshot
+}
+
+// A snapshot is the records that a group has read. It is the largest thing that
+// a group would allocate, so groups hand it on.
+type snapshot struct {
+	slots   map[store.Key]*slot
+	erasing map[string]*slot // each tenant's tombstone
+	keys    []store.Key
+	fetched []slot // for keys
+}
+
+var snapshots = sync.Pool{New: func() any {
+	return &snapshot{slots: map[store.Key]*slot{}, erasing: map[string]*slot{}}
+}}
+
+func (s *snapshot) recycle() {
+	clear(s.slots)
+	clear(s.erasing)
+	clear(s.fetched)
+	s.keys, s.fetched = s.keys[:0], s.fetched[:0]
+	snapshots.Put(s)
 }
 
 // A batch is one store transaction: the transitions that have a record in common.
@@ -35,6 +56,8 @@ type batch struct {
 }
 
 func (g *group) run() {
+	g.snapshot = snapshots.Get().(*snapshot)
+	defer g.recycle()
 	for _, r := range g.requests {
 		r.again, r.outage, r.err, r.after = false, nil, nil, nil
 	}
@@ -58,18 +81,16 @@ func (g *group) fail(requests []*request, err error) {
 }
 
 func (g *group) read() error {
-	g.slots = make(map[store.Key]*slot, 3*len(g.requests))
-	g.erasing = map[string]*slot{}
 	size := 0
 	for _, r := range g.requests {
 		size += len(r.Keys) + len(r.Also) + 1
 	}
-	keys, slots := make([]store.Key, 0, size), make([]slot, size)
+	g.fetched = slices.Grow(g.fetched, size)[:size]
 	want := func(more ...store.Key) {
 		for _, k := range more {
 			if g.slots[k] == nil {
-				g.slots[k] = &slots[len(keys)]
-				keys = append(keys, k)
+				g.slots[k] = &g.fetched[len(g.keys)]
+				g.keys = append(g.keys, k)
 			}
 		}
 	}
@@ -83,13 +104,13 @@ func (g *group) read() error {
 		}
 	}
 	g.local = g.db.Clock().Now()
-	records, now, err := g.db.Get(g.ctx, keys)
+	records, now, err := g.db.Get(g.ctx, g.keys)
 	if err != nil {
 		return err
 	}
 	g.now = now.UTC()
 	for i, r := range records {
-		slots[i].version, slots[i].view = r.Version, view{Record: r, exists: r.Version != store.Absent}
+		g.fetched[i].version, g.fetched[i].view = r.Version, view{Record: r, exists: r.Version != store.Absent}
 	}
 	return nil
 }
