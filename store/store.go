@@ -130,7 +130,8 @@ type Claimed struct {
 
 	// Next is the earliest Due.At after Now that the queue holds once the
 	// claim is done, of any tenant, or zero if there is none. A store that had
-	// to pass over a due record may name an earlier time, still after Now.
+	// to pass over a due record, or that leases over a hundred records a second,
+	// may name an earlier time, still after Now.
 	Next time.Time
 }
 

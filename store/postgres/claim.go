@@ -24,13 +24,17 @@ func (s *Store) Claim(ctx context.Context, c store.Claim) (store.Claimed, error)
 		now = bigint(local.UnixMicro())
 	}
 	floor := s.floor(c.Queue)
-	since, survey := floor.begin(local)
+	since, busy, ticket := floor.begin(local)
+	var reach []byte
+	if busy {
+		reach = bigint(surveyEvery.Microseconds())
+	}
 	records, end, err := s.list(ctx, s.sql.claim,
-		[]byte(c.Queue), arrayOf(pgtype.ByteaOID, c.Skip), bigint(int64(c.Limit)), bigint(c.Lease.Microseconds()), bigint(since), now)
+		[]byte(c.Queue), arrayOf(pgtype.ByteaOID, c.Skip), bigint(int64(c.Limit)), bigint(c.Lease.Microseconds()), bigint(since), reach, now)
 	if err != nil {
 		return store.Claimed{}, fmt.Errorf("postgres: claim: %w", err)
 	}
-	floor.end(survey, end, len(records))
+	floor.end(ticket, end, len(records))
 	claimed := store.Claimed{Records: records, Now: timeOf(end.now)}
 	if end.next != never {
 		claimed.Next = timeOf(end.next)
@@ -41,19 +45,21 @@ func (s *Store) Claim(ctx context.Context, c store.Claim) (store.Claimed, error)
 const (
 	surveyEvery = time.Second
 	busyLeases  = 100                    // since the survey before
-	floorMargin = 500 * time.Millisecond // for other processes' commits under way
+	floorMargin = 250 * time.Millisecond // for other processes' commits under way
 )
 
-// A floor is a time before which a queue holds nothing. Every due time that has
-// passed leaves an entry at the front of the index until the next vacuum, and
-// the claims of a busy queue start at the floor so as not to wade through them.
-// One claim a second, the survey, starts at the front and sets the floor anew.
+// A floor is a time before which a queue holds nothing.
+//
+// Until the next vacuum, every due time that has passed leaves a dead entry at
+// the front of the index, and every lease that was given up leaves one further
+// on. So as not to wade through them, the claims of a busy queue start at the
+// floor and look only a second ahead. One a second, the survey, starts at the front.
 type floor struct {
 	mu       sync.Mutex
 	at       int64
-	known    bool
+	claims   int       // the number of the latest
+	lowest   int64     // of what this process has committed since it began
 	surveyed time.Time // when the latest survey began
-	survey   int       // its number
 	leased   int       // since then
 	wasBusy  bool      // before then
 }
@@ -66,29 +72,28 @@ func (s *Store) floor(queue string) *floor {
 	return f.(*floor)
 }
 
-// begin returns where a claim starts and, if it is a survey, its number.
-func (f *floor) begin(now time.Time) (since int64, survey int) {
+// begin returns where a claim starts, and its number.
+func (f *floor) begin(now time.Time) (since int64, busy bool, ticket int) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	f.claims, f.lowest = f.claims+1, never
 	if now.Sub(f.surveyed).Abs() >= surveyEvery {
-		f.survey++
-		f.at, f.known, f.surveyed = never, false, now
-		f.wasBusy, f.leased = f.leased > busyLeases, 0
-		return math.MinInt64, f.survey
+		f.surveyed, f.wasBusy, f.leased = now, f.leased > busyLeases, 0
+		f.at = math.MinInt64
 	}
-	if f.known && (f.wasBusy || f.leased > busyLeases) {
-		return f.at, 0
+	if f.wasBusy || f.leased > busyLeases {
+		return f.at, true, f.claims
 	}
-	return math.MinInt64, 0
+	return math.MinInt64, false, f.claims
 }
 
-// end takes in the outcome of a claim.
-func (f *floor) end(survey int, t trailer, leased int) {
+// end takes in the outcome of a claim. The latest one moves the floor.
+func (f *floor) end(ticket int, t trailer, leased int) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.leased += leased
-	if survey == f.survey {
-		f.at, f.known = min(f.at, t.head, t.now-floorMargin.Microseconds()), true
+	if ticket == f.claims {
+		f.at = min(f.lowest, t.head, t.now-floorMargin.Microseconds())
 	}
 }
 
@@ -96,5 +101,5 @@ func (f *floor) end(survey int, t trailer, leased int) {
 func (f *floor) lower(at int64) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.at = min(f.at, at)
+	f.at, f.lowest = min(f.at, at), min(f.lowest, at)
 }

@@ -31,7 +31,9 @@ CREATE TABLE {schema}.records (
     autovacuum_vacuum_threshold = 5000,
     vacuum_truncate = off
 );
-CREATE INDEX records_due ON {schema}.records (queue, due) WHERE queue IS NOT NULL;
+-- A group's records share a due time. Merged into one index entry, none of them
+-- could be marked dead until all were.
+CREATE INDEX records_due ON {schema}.records (queue, due) WITH (deduplicate_items = off) WHERE queue IS NOT NULL;
 
 CREATE FUNCTION {schema}.micros() RETURNS bigint LANGUAGE sql
 RETURN (date_part('epoch', clock_timestamp()) * 1e6)::bigint;
@@ -126,14 +128,16 @@ BEGIN
     RETURN {schema}.micros() || failed;
 END $$;
 
--- claim leases due records, looking no further back than `since`. A null `now`
--- is the server's time. The trailer has the earliest due time found, and the
--- next one to come.
-CREATE FUNCTION {schema}.claim(name text, skip bytea[], most bigint, term bigint, since bigint, now bigint)
+-- claim leases due records, looking no further back than `since` and, if it
+-- finds some, no further ahead than `reach`. A null `now` is the server's time
+-- and a null `reach` is no bound. The trailer has the earliest due time found,
+-- and the next one to come.
+CREATE FUNCTION {schema}.claim(name text, skip bytea[], most bigint, term bigint, since bigint, reach bigint, now bigint)
 RETURNS SETOF {schema}.records LANGUAGE plpgsql {plans} AS $$
 DECLARE
     head     bigint;
     upcoming bigint;
+    horizon  bigint := 9223372036854775807;
     fresh    bigint;
     places   tid[];
 BEGIN
@@ -153,9 +157,11 @@ BEGIN
         fresh := nextval('{schema}.versions');
         RETURN QUERY UPDATE {schema}.records SET version = fresh, lease = fresh, due = now + term
         WHERE ctid = ANY (places) RETURNING *;
+        horizon := coalesce(now + reach, horizon);
     END IF;
 
-    SELECT due INTO upcoming FROM {schema}.records WHERE queue = name AND due > now ORDER BY due LIMIT 1;
+    SELECT due INTO upcoming FROM {schema}.records WHERE queue = name AND due > now AND due < horizon ORDER BY due LIMIT 1;
+    upcoming := coalesce(upcoming, horizon);
     IF cardinality(places) < most THEN
         -- What is still due was locked, and its holder may leave it due: look again in 5 ms.
         PERFORM FROM {schema}.records WHERE queue = name AND due BETWEEN head AND now AND tenant <> ALL (skip) LIMIT 1;
