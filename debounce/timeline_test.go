@@ -3,10 +3,12 @@ package debounce_test
 import (
 	"context"
 	"encoding/json"
+	"flag"
 	"fmt"
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -14,47 +16,66 @@ import (
 	"github.com/turnkeep/turnkeep/agent"
 	"github.com/turnkeep/turnkeep/debounce"
 	"github.com/turnkeep/turnkeep/store"
+	"github.com/turnkeep/turnkeep/store/memory"
 )
 
+var timelines = flag.Uint64("timelines", 40, "how many seeds TestRandomTimelines plays")
+
 // TestRandomTimelines plays seeded timelines of messages, redeliveries, humans,
-// failing agents, store faults, crashes and restarts on two replicas, and checks
-// the guarantees against what the agent and the sender saw.
+// automation, failing agents, store faults, freezes, crashes and restarts on two
+// replicas, and checks the guarantees against what the agent and the sender saw.
 func TestRandomTimelines(t *testing.T) {
 	met := map[string]int{}
-	for seed := range uint64(40) {
+	for seed := range *timelines {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				w := &world{
-					t: t, shared: newMemory(), met: met, faulty: true,
+					t: t, met: met, latest: map[agent.Ref]*agent.Turn{}, faulty: true,
 					script: rand.New(rand.NewPCG(seed, 0)), dice: rand.New(rand.NewPCG(seed, 1)),
 					inputOf: map[string]string{}, effects: map[string]int{}, order: map[agent.Ref][]string{}, takeover: map[agent.Ref]time.Time{},
 				}
+				w.shared = memory.New(memory.Options{Clock: &w.clock})
 				w.play()
 			})
 		})
 	}
-	for _, what := range []string{"answered", "ignored", "held", "failed", "unknown", "reworded", "lost answer"} {
+	for _, what := range []string{"answered", "ignored", "held", "failed", "unknown", "reworded", "lost answer", "overtaken", "human during a send"} {
 		if met[what] == 0 {
 			t.Errorf("no timeline met %q, so the test proves less than it should: %v", what, met)
 		}
 	}
 }
 
-const worldPause = time.Minute
+const (
+	worldPause = time.Minute
+	worldLease = 3 * time.Second
+)
+
+// A jumpy clock can leap ahead of the replicas' own timers, which is how time
+// passes for a process that is frozen.
+type jumpy struct{ ahead atomic.Int64 }
+
+func (c *jumpy) Now() time.Time { return time.Now().Add(time.Duration(c.ahead.Load())) }
+
+func (c *jumpy) At(t time.Time, f func()) func() bool { return time.AfterFunc(t.Sub(c.Now()), f).Stop }
 
 type world struct {
 	t      *testing.T
+	clock  jumpy
 	shared store.Store
+	inbox  *rig       // a third replica, which only takes messages in
 	script *rand.Rand // the timeline
 
 	mu       sync.Mutex
 	dice     *rand.Rand // the faults
 	faulty   bool
+	accepted []agent.Message
 	met      map[string]int
-	inputOf  map[string]string       // message to turn
-	effects  map[string]int          // turn and kind to executions
-	order    map[agent.Ref][]string  // the turn of each execution
-	takeover map[agent.Ref]time.Time // when the last accepted human message was passed in
+	inputOf  map[string]string         // message to turn
+	effects  map[string]int            // turn and kind to executions
+	order    map[agent.Ref][]string    // the turn of each execution
+	takeover map[agent.Ref]time.Time   // when the last accepted human message was passed in
+	latest   map[agent.Ref]*agent.Turn // the last attempt that began
 }
 
 type replica struct {
@@ -85,14 +106,15 @@ func (w *world) start() replica {
 	return replica{running(w.t, l, debounce.Config{
 		Agent: agent.Func(w.respond), Sender: agent.SenderFunc(w.send),
 		Channel: debounce.Channel{Window: new(time.Second), Pause: worldPause},
-		Limits:  debounce.Limits{Lease: 3 * time.Second, Drain: time.Second},
+		Limits:  debounce.Limits{Lease: worldLease, Drain: time.Second},
 	}), l}
 }
 
 func (w *world) play() {
 	replicas := []replica{w.start(), w.start()}
-	var restarts sync.WaitGroup
-	var passed, accepted []agent.Message
+	w.inbox = newRig(w.t, w.shared, debounce.Config{Channel: debounce.Channel{Pause: worldPause}})
+	var background sync.WaitGroup
+	var passed []agent.Message
 	for step := range 60 {
 		i := w.script.IntN(len(replicas))
 		r := replicas[i]
@@ -100,33 +122,52 @@ func (w *world) play() {
 		switch n := w.script.IntN(100); {
 		case n < 10:
 			r.link.down.Store(n < 6) // a crash, or else a shutdown
-			restarts.Go(r.stop)
+			background.Go(r.stop)
 			replicas[i] = w.start()
 			continue
 		case n < 14:
 			m.Author = agent.FromHuman
 		case n < 30 && len(passed) > 0:
 			m = passed[w.script.IntN(len(passed))]
-		}
-		again, began := slices.ContainsFunc(passed, func(p agent.Message) bool { return p.ID == m.ID }), time.Now()
-		passed = append(passed, m)
-		if err := r.Receive(r.ctx(), m); err == nil {
-			accepted = append(accepted, m)
-			if w.mu.Lock(); m.Author == agent.FromHuman && !again {
-				w.takeover[m.Ref()] = began
+		case n < 38:
+			w.clock.ahead.Add(int64(worldLease))
+			continue
+		case n < 44:
+			for _, r := range replicas { // both are asked, and one may send
+				background.Go(func() { _, _ = r.Send(r.ctx(), m) })
 			}
-			w.mu.Unlock()
-		} else {
-			wantErr(w.t, "Receive", err, agent.ErrUnavailable)
+			continue
 		}
+		again := slices.ContainsFunc(passed, func(p agent.Message) bool { return p.ID == m.ID })
+		passed = append(passed, m)
+		w.receive(r.rig, m, again)
 		time.Sleep(time.Duration(w.script.IntN(2500)) * time.Millisecond)
 	}
 	w.mu.Lock()
 	w.faulty = false
 	w.mu.Unlock()
-	restarts.Wait()
-	replicas[0].pass(time.Minute)
-	w.check(replicas[0].rig, accepted)
+	background.Wait()
+	replicas[0].pass(2 * time.Minute)
+	w.check(replicas[0].rig)
+}
+
+func (w *world) receive(r *rig, m agent.Message, again bool) {
+	began := w.clock.Now()
+	if err := r.Receive(r.ctx(), m); err != nil {
+		wantErr(w.t, "Receive", err, agent.ErrUnavailable)
+		return
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.accepted = append(w.accepted, m)
+	if m.Author == agent.FromHuman && !again {
+		w.takeover[m.Ref()] = began
+	}
+}
+
+// interrupt has a human write at a moment that the script would seldom hit.
+func (w *world) interrupt(ref agent.Ref, id string) {
+	w.receive(w.inbox, agent.Message{Tenant: ref.Tenant, Conversation: ref.Conversation, ID: "human " + id, Author: agent.FromHuman, Text: "mine"}, false)
 }
 
 // respond makes one write and one reply. Half the time a retry words them anew.
@@ -138,6 +179,7 @@ func (w *world) respond(ctx context.Context, t *agent.Turn) error {
 		}
 		w.inputOf[m.ID] = t.ID
 	}
+	w.latest[t.Ref] = t
 	w.mu.Unlock()
 	wording := "the same"
 	if len(t.Earlier) > 0 && w.chance(50) {
@@ -147,7 +189,7 @@ func (w *world) respond(ctx context.Context, t *agent.Turn) error {
 	if w.chance(30) {
 		ctx = context.Background() // an agent that ignores its cancellation
 	}
-	for _, step := range []func(ctx context.Context) error{
+	for i, step := range []func(ctx context.Context) error{
 		func(ctx context.Context) error {
 			_, err := t.Remember(ctx, "thought", func(context.Context) (json.RawMessage, error) { return []byte("1"), nil })
 			return err
@@ -169,9 +211,15 @@ func (w *world) respond(ctx context.Context, t *agent.Turn) error {
 		} else if w.chance(3) {
 			panic("the agent")
 		}
+		if w.chance(3) {
+			w.interrupt(t.Ref, fmt.Sprint(t.ID, t.Now, i))
+		}
 		w.mu.Lock()
-		asked := request{t, w.takeover[t.Ref]}
+		asked := request{t, w.takeover[t.Ref], w.latest[t.Ref] != t}
 		w.mu.Unlock()
+		if asked.overtaken {
+			w.meet("overtaken")
+		}
 		if err := step(context.WithValue(ctx, request{}, asked)); err != nil {
 			return err
 		}
@@ -179,32 +227,50 @@ func (w *world) respond(ctx context.Context, t *agent.Turn) error {
 	return nil
 }
 
-// A request says which takeover had been accepted when a turn asked for an effect.
+// A request says what had happened by the time a turn asked for an effect.
 type request struct {
-	turn     *agent.Turn
-	takeover time.Time
+	turn      *agent.Turn
+	takeover  time.Time
+	overtaken bool // a later attempt had begun
 }
 
 func (w *world) send(ctx context.Context, m agent.Outgoing) ([]string, error) {
 	if w.chance(10) {
 		return nil, &agent.NotSentError{}
 	}
-	if err := w.execute(ctx, "send"); err != nil {
+	if m.Author == agent.FromAutomation {
+		w.once(m.ID, "send")
+		if w.chance(50) {
+			w.meet("human during a send")
+			time.Sleep(time.Second)
+			w.interrupt(m.Ref(), m.ID)
+		}
+		time.Sleep(3 * time.Second)
+	} else if err := w.execute(ctx, "send"); err != nil {
 		return nil, err
 	}
 	return []string{m.Key}, nil
 }
 
+func (w *world) once(owner, kind string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.effects[owner+kind]++; w.effects[owner+kind] > 1 {
+		w.t.Errorf("%s repeated its %s", owner, kind)
+	}
+}
+
 func (w *world) execute(ctx context.Context, kind string) error {
 	asked := ctx.Value(request{}).(request)
 	t := asked.turn
+	w.once(t.ID, kind)
 	w.mu.Lock()
-	if w.effects[t.ID+kind]++; w.effects[t.ID+kind] > 1 {
-		w.t.Errorf("%s repeated its %s", t.ID, kind)
-	}
 	w.order[t.Ref] = append(w.order[t.Ref], t.ID)
 	w.mu.Unlock()
-	if time.Since(asked.takeover) < worldPause {
+	if asked.overtaken {
+		w.t.Errorf("%s began a %s after a newer lease", t.ID, kind)
+	}
+	if w.clock.Now().Sub(asked.takeover) < worldPause {
 		w.t.Errorf("%s began a %s after a human's message was accepted", t.ID, kind)
 	}
 	if w.chance(40) {
@@ -217,7 +283,7 @@ func (w *world) execute(ctx context.Context, kind string) error {
 	return nil
 }
 
-func (w *world) check(r *rig, accepted []agent.Message) {
+func (w *world) check(r *rig) {
 	stored := map[string]debounce.Item{}
 	for _, ref := range r.listed(debounce.All) {
 		notes := map[string]int{}
@@ -237,7 +303,7 @@ func (w *world) check(r *rig, accepted []agent.Message) {
 			w.t.Errorf("the effects of turns overlap: %v", runs)
 		}
 	}
-	for _, m := range accepted {
+	for _, m := range w.accepted {
 		item, ok := stored[m.ID]
 		if !ok {
 			w.t.Errorf("%s was accepted and is lost", m.ID)
