@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/turnkeep/turnkeep/agent"
@@ -29,16 +30,18 @@ func replay(ctx context.Context, log []line, channel debounce.Channel) (turns []
 	if len(log) > 0 {
 		start = log[0].At
 	}
+	var mu sync.Mutex
 	clk := clock.NewManual(start)
 	d, err := debounce.New(memory.New(memory.Options{Clock: clk}), debounce.Config{
 		Channel: channel,
 		Sender:  &agenttest.Sender{},
-		Limits:  debounce.Limits{Concurrency: 1}, // so that the agent below needs no lock
 		Agent: agent.Func(func(_ context.Context, t *agent.Turn) error {
 			seen := turn{Conversation: t.Conversation, At: t.Now}
 			for _, m := range t.Fragments {
 				seen.IDs, seen.waits = append(seen.IDs, m.ID), append(seen.waits, t.Now.Sub(m.At))
 			}
+			mu.Lock()
+			defer mu.Unlock()
 			turns = append(turns, seen)
 			return nil
 		}),

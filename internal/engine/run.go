@@ -48,23 +48,20 @@ func (db *DB) Run(ctx context.Context) error {
 // RunDue does all the work that is due, and all that this makes due, and
 // returns when more will be: the zero time for never.
 func (db *DB) RunDue(ctx context.Context) (time.Time, error) {
-	for {
-		var next time.Time
-		idle := true
-		for _, w := range db.workers {
-			worked, due, err := w.pass(ctx)
-			if err != nil {
-				return time.Time{}, err
-			}
-			idle = idle && !worked
-			if !due.IsZero() && (next.IsZero() || due.Before(next)) {
-				next = due
-			}
+	var next time.Time
+	// It is over when every queue has been found idle since the last job.
+	for i, idle := 0, 0; idle < len(db.workers); i++ {
+		worked, due, err := db.workers[i%len(db.workers)].pass(ctx)
+		if err != nil {
+			return time.Time{}, err
 		}
-		if idle {
-			return next, nil
+		if idle++; worked {
+			idle, next = 0, time.Time{}
+		} else if !due.IsZero() && (next.IsZero() || due.Before(next)) {
+			next = due
 		}
 	}
+	return next, nil
 }
 
 func (db *DB) listen(ctx context.Context, n store.Notifier) {

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -30,7 +31,9 @@ type worker struct {
 // A shift is one call of Run or RunDue on a queue.
 type shift struct {
 	*worker
-	work, settle context.Context // of its jobs
+	ctx          context.Context // of the call
+	work, settle context.Context // of its jobs, once it is open
+	close        func()
 	jobs         sync.WaitGroup
 	wake         chan struct{}
 
@@ -41,28 +44,39 @@ type shift struct {
 	disarm  func() bool
 }
 
-// begin starts a shift. Once ctx ends its jobs get the drain, then a
-// cancellation, then a moment to settle; end waits for them.
-func (w *worker) begin(ctx context.Context) (s *shift, end func()) {
-	settle, stopSettle := context.WithCancel(context.WithoutCancel(ctx))
+func (w *worker) begin(ctx context.Context) *shift {
+	return &shift{worker: w, ctx: ctx, share: share{slots: w.Concurrency}}
+}
+
+// open readies the shift for jobs, which most passes never need. Once ctx ends
+// they get the drain, then a cancellation, then a moment to settle.
+func (s *shift) open() {
+	if s.work != nil {
+		return
+	}
+	settle, stopSettle := context.WithCancel(context.WithoutCancel(s.ctx))
 	work, stopWork := context.WithCancelCause(settle)
-	s = &shift{worker: w, work: work, settle: settle, wake: make(chan struct{}, 1), share: share{slots: w.Concurrency}}
-	unhook := context.AfterFunc(ctx, func() {
-		_ = Sleep(settle, w.Drain) // cut short only when the shift is over
+	unhook := context.AfterFunc(s.ctx, func() {
+		_ = Sleep(settle, s.Drain) // cut short only when the shift is over
 		stopWork(ErrShutdown)
 		_ = Sleep(settle, settleGrace)
 		stopSettle()
 	})
-	return s, func() {
-		s.jobs.Wait()
-		unhook()
-		stopSettle()
+	s.work, s.settle, s.wake = work, settle, make(chan struct{}, 1)
+	s.close = func() { unhook(); stopSettle() }
+}
+
+// end waits for the shift's jobs.
+func (s *shift) end() {
+	if s.jobs.Wait(); s.close != nil {
+		s.close()
 	}
 }
 
 func (w *worker) run(ctx context.Context) {
-	s, end := w.begin(ctx)
-	defer end()
+	s := w.begin(ctx)
+	s.open()
+	defer s.end()
 	w.mu.Lock()
 	w.shifts = append(w.shifts, s)
 	w.mu.Unlock()
@@ -96,8 +110,8 @@ func (w *worker) run(ctx context.Context) {
 
 // pass works until nothing is due or running.
 func (w *worker) pass(ctx context.Context) (worked bool, next time.Time, err error) {
-	s, end := w.begin(ctx)
-	defer end()
+	s := w.begin(ctx)
+	defer s.end()
 	for ctx.Err() == nil {
 		c, err := s.claim()
 		if err != nil {
@@ -175,7 +189,7 @@ func (s *shift) claim() (haul, error) {
 		return h, nil
 	}
 
-	ctx, cancel := context.WithTimeout(s.work, storeTimeout)
+	ctx, cancel := context.WithTimeout(cmp.Or(s.work, s.ctx), storeTimeout)
 	defer cancel()
 	local := s.db.Clock().Now()
 	var got store.Claimed
@@ -196,6 +210,7 @@ func (s *shift) claim() (haul, error) {
 		s.hint(local.Add(got.Next.Sub(got.Now)))
 	}
 	for _, r := range got.Records {
+		s.open()
 		s.jobs.Go(func() { s.handle(&Job{Record: r, Now: got.Now.UTC()}, began) })
 	}
 	return h, nil
