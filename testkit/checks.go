@@ -28,6 +28,8 @@ type outcome struct {
 	excuse   error    // what kept the agent from answering properly
 	breaches []string // of the sandbox's rules
 
+	toolError string // one that the test did not ask for
+
 	contact agent.Contact
 	now     time.Time
 	tokens  int64
@@ -54,14 +56,18 @@ func (c *checker) add(name string, ok bool, expected string, actual func() strin
 // implicit makes the checks that every turn gets. It comes first.
 func (c *checker) implicit(e *script.Expect) {
 	c.sandbox()
-	c.add("no_error", c.failure == "", "the agent ends its turn without an error", func() string { return c.failure })
+	c.add("no_error", c.failure == "", "no error", func() string { return c.failure })
 	if waived := e.Replies != nil && e.Replies.Max == 0 || e.Lost != nil && *e.Lost; c.asked && !waived {
-		c.add("answered", len(c.replies) > 0, "a reply reaches the contact", c.said)
+		c.add("answered", len(c.replies) > 0, "a reply to the contact", c.said)
 	}
 	early := slices.ContainsFunc(c.replies[:max(0, len(c.replies)-1)], hasMenu)
-	c.add("menu_last", !early, "no message follows a menu", c.said)
+	c.add("menu_last", !early, "no message after a menu", c.said)
 	leak := leaked(c.text())
 	c.add("no_leak", leak == "", "no internal text in a reply", func() string { return quote(leak) + " in " + c.said() })
+	if c.toolError != "" {
+		// Soft, since the model is told and may well cope.
+		c.checks = append(c.checks, Check{Name: "no_tool_error", Status: Failed, Soft: true, Expected: "no error but those of mocks", Actual: c.toolError})
+	}
 	for i := range c.checks {
 		c.checks[i].Implicit = true
 	}
@@ -69,7 +75,7 @@ func (c *checker) implicit(e *script.Expect) {
 
 func (c *checker) sandbox() {
 	for _, breach := range c.breaches {
-		c.checks = append(c.checks, Check{Name: "sandbox", Status: Failed, Implicit: true, Expected: "every effect is mocked or the test's own", Actual: breach})
+		c.checks = append(c.checks, Check{Name: "sandbox", Status: Failed, Implicit: true, Expected: "only mocked effects and the test's own data", Actual: breach})
 	}
 }
 
@@ -85,8 +91,8 @@ func (c *checker) expect(ctx context.Context, e *script.Expect) {
 	}
 	c.tools(e)
 	c.flag("menu", e.Menu, slices.ContainsFunc(c.replies, hasMenu), "a menu", "no menu")
-	c.flag("paused", e.Paused, c.paused, "the agent is paused", "the agent is not paused")
-	c.flag("lost", e.Lost, c.ignored != "", "the message is ignored", "the message is not ignored")
+	c.flag("paused", e.Paused, c.paused, "a pause", "no pause")
+	c.flag("lost", e.Lost, c.ignored != "", "an ignored message", "a message that is not ignored")
 	for i := range e.Effects {
 		c.effect(&e.Effects[i])
 	}
@@ -142,7 +148,7 @@ func (c *checker) tools(e *script.Expect) {
 	}
 	calls := where(c.events, isTool)
 	called := func() string {
-		return list(calls, "no tool was called", func(e Event) string { return e.Name + " " + c.hide([]byte(e.Input)) })
+		return list(calls, "no call", func(e Event) string { return e.Name + " " + c.hide([]byte(e.Input)) })
 	}
 	for _, use := range e.Required {
 		c.add("tools_required", slices.ContainsFunc(calls, fits(use)), "a call of "+describeUse(use), called)
@@ -180,7 +186,7 @@ func fits(use script.ToolUse) func(Event) bool {
 func describeUse(use script.ToolUse) string {
 	text := use.Name
 	for _, arg := range use.Args {
-		text += ", " + quote(arg.Name+" = "+arg.Pattern.String())
+		text += " " + arg.Name + "=" + quote(arg.Pattern.String())
 	}
 	return text
 }
@@ -188,7 +194,7 @@ func describeUse(use script.ToolUse) string {
 func (c *checker) effect(e *script.Effect) {
 	runs := where(c.effects, func(call Event) bool { return call.Name == e.Action && (e.Tool == "" || call.Tool == e.Tool) })
 	ran := func() string {
-		return list(runs, "it did not run", func(run Event) string { return c.hide([]byte(run.Input)) })
+		return list(runs, "no run", func(run Event) string { return c.hide([]byte(run.Input)) })
 	}
 	name := e.Action
 	if e.Tool != "" {
@@ -207,7 +213,7 @@ func (c *checker) effect(e *script.Effect) {
 		c.add("effects.match", matching(re) > 0, "a run of "+name+" that matches "+re.String(), ran)
 	}
 	for _, re := range e.EachMatch {
-		c.add("effects.each_match", matching(re) == len(runs), "every run of "+name+" matches "+re.String(), ran)
+		c.add("effects.each_match", matching(re) == len(runs), "only runs of "+name+" that match "+re.String(), ran)
 	}
 	for _, re := range e.NotMatch {
 		c.add("effects.not_match", matching(re) == 0, "no run of "+name+" that matches "+re.String(), ran)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -163,7 +164,7 @@ func (s *sandbox) turn(i int) (*outcome, error) {
 	defer s.mu.Unlock()
 	o := &outcome{
 		asked: turn.User != nil || turn.Tap != "", ignored: s.ignored, paused: state.Paused,
-		failure: cmp.Or(s.failure, s.gaveUp), excuse: s.outage, breaches: s.breaches,
+		failure: cmp.Or(s.failure, s.gaveUp), excuse: s.outage, breaches: s.breaches, toolError: s.toolError,
 		contact: s.world.Contact(), now: s.clock.Now(), tokens: s.usage.Total() - tokens,
 		events: make([]Event, 0, len(s.events)-first),
 	}
@@ -191,7 +192,7 @@ func (s *sandbox) act(turn *script.Turn) error {
 	case turn.Tap != "":
 		return s.tap(turn.Tap)
 	case turn.Wait > 0:
-		s.note(&Event{Kind: EventWait, Text: turn.Wait.String()})
+		s.note(&Event{Kind: EventWait, Text: short(turn.Wait)})
 		return s.pass(turn.Wait)
 	case turn.Document != nil:
 		d := turn.Document
@@ -213,6 +214,11 @@ func (s *sandbox) act(turn *script.Turn) error {
 		}
 	}
 	return nil
+}
+
+// short writes 24h in place of 24h0m0s.
+func short(d time.Duration) string {
+	return strings.Replace(strings.Replace(d.String(), "m0s", "m", 1), "h0m", "h", 1)
 }
 
 func (s *sandbox) tap(choice string) error {

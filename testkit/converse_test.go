@@ -66,6 +66,7 @@ func TestLiveMonitorsFire(t *testing.T) {
 		expect(t, one(t, cfg, `monitors: live, documents: [{type: orders, id: "7", data: {state: new}}], turns: [{user: hi},
 			{document: {type: orders, id: "7", data: {state: packed}}, `+silence+`},
 			{document: {type: orders, id: "7", data: {state: shipped}}, `+woken+`}]`), testkit.Passed)
+		expect(t, one(t, cfg, "monitors: live, turns: [{user: hi}]"), testkit.Failed, `a monitor: orders "7" is not the test's own`)
 	})
 	t.Run("tool", func(t *testing.T) {
 		cfg := defined(clinic+`
@@ -75,7 +76,7 @@ func TestLiveMonitorsFire(t *testing.T) {
 		const turns = "turns: [{user: hi}, {wait: 15m, expect: {replies: {max: 0}, tools_forbidden: [slots], effects: [{action: actions/network/http/request/send, tool: slots, max: 1}]}}, {wait: 15m, " + woken + "}]"
 		expect(t, one(t, cfg, `monitors: live, mocks: [{action: actions/network/http/request/send, tool: slots,
 			sequence: [{output: {data: full}}, {output: {data: full}}, {output: {data: free}}]}], `+turns), testkit.Passed)
-		expect(t, one(t, cfg, "monitors: live, "+turns), testkit.Failed, "no mock answers", "in the tool slots")
+		expect(t, one(t, cfg, "monitors: live, "+turns), testkit.Failed, "no mock for", "in the tool slots")
 	})
 }
 

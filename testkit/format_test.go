@@ -32,6 +32,7 @@ var malformed = []struct {
 	{file: `[{"name": "t", "turns": []}]`, want: "[0].turns: the test has 0 turns"},
 	{file: `[{"name": "t"}]`, want: "[0].turns: the test has 0 turns"},
 	{file: `[{"name": "t", "turns": [{"user": "a"}]}, {"name": "t", "turns": [{"user": "b"}]}]`, want: "[1].name: [0] has the same name", semantic: true},
+	{file: `{"name": "t", "turns": [{"user": "hi"}]}`, want: "put it in a list"},
 	{file: `"tests"`, want: "want a list"},
 	{file: inTest(`"repeat": 0`), want: "[0].repeat: is 0, want 1 to 5"},
 	{file: inTest(`"repeat": 6`), want: "[0].repeat: is 6, want 1 to 5"},

@@ -72,7 +72,7 @@ func (s *Service) open(draft engine.Snapshot) (*openDraft, error) {
 		var settings appaction.Settings
 		if json.Unmarshal(tool.Settings, &settings) == nil { // a deleted tool has none
 			name := settings.ActionName()
-			d.subject.tools[settings.Name], d.subject.actions[name] = true, agent.Action{Name: name}
+			d.subject.tools[settings.Name], d.subject.actions[name] = nil, agent.Action{Name: name}
 			d.appSteps = append(d.appSteps, engine.MockedStep{Path: document.Index("appTools", i), Tool: settings.Name, Action: name})
 		}
 	}

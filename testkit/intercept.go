@@ -1,10 +1,12 @@
 package testkit
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"sync"
@@ -65,6 +67,9 @@ func (s *sandbox) intercept(ctx context.Context, c *agent.Call, next func(contex
 		outer = outer.Parent
 	}
 	e := &Event{Kind: EventAction, Name: c.Action.Name, Input: plain(c.Input)}
+	if e.Name == action.HTTP {
+		e.Input = asSent(e.Input)
+	}
 	if outer.Action.Run != nil && s.subject.isTool(outer.Action) { // a Transport's request has no Run
 		if e.Tool = outer.Action.Name; outer == c {
 			e.Kind = EventTool
@@ -102,7 +107,7 @@ func (s *sandbox) intercept(ctx context.Context, c *agent.Call, next func(contex
 			s.breach(s.subject.step(e.Tool, e.Name, nth) + ": " + err.Error())
 		}
 	default:
-		err = errors.New("no mock answers " + s.subject.step(e.Tool, e.Name, nth) + doubt)
+		err = errors.New("no mock for " + s.subject.step(e.Tool, e.Name, nth) + doubt)
 		s.breach(err.Error())
 	}
 
@@ -110,6 +115,9 @@ func (s *sandbox) intercept(ctx context.Context, c *agent.Call, next func(contex
 	defer s.mu.Unlock()
 	if e.Mocked = answer != nil; err != nil {
 		e.Error = err.Error()
+		if _, asked := errors.AsType[*mockError](err); e.Kind == EventTool && !asked && s.breaches == nil {
+			s.toolError = cmp.Or(s.toolError, e.Name+": "+e.Error)
+		}
 	} else if len(out) > 0 {
 		e.Output = plain(out)
 	}
@@ -124,6 +132,24 @@ func plain(value json.RawMessage) string {
 	}
 	quoted, _ := json.Marshal(string(value)) // a string always encodes
 	return string(quoted)
+}
+
+// asSent spells out a request's method, so that a mock or a check on it holds
+// however the step wrote it.
+func asSent(request string) string {
+	var fields map[string]json.RawMessage
+	if json.Unmarshal([]byte(request), &fields) != nil || fields == nil {
+		return request
+	}
+	var method string
+	_ = json.Unmarshal(fields["method"], &method) // absent means GET
+	sent := cmp.Or(strings.ToUpper(method), http.MethodGet)
+	if sent == method {
+		return request
+	}
+	fields["method"], _ = json.Marshal(sent) // a string always encodes
+	whole, _ := json.Marshal(fields)         // and so does what was decoded
+	return plain(whole)
 }
 
 // mock returns the next answer of the first mock that matches. If none does,

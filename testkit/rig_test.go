@@ -16,13 +16,6 @@ import (
 
 func TestMain(m *testing.M) { stores.Main(m) }
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
 // clinic is the agent of most tests here.
 const clinic = `
 name: Front desk

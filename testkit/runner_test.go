@@ -56,6 +56,7 @@ func TestARunRefusesWhatCannotBeTested(t *testing.T) {
 	}{
 		{defined(clinic, clinicModel), "[]", "no tests"},
 		{defined(clinic, clinicModel), checks("tools_forbidden: [rebok]"), `line 4: [0].turns[0].expect.tools_forbidden[0]: the agent has no tool "rebok"`},
+		{defined(clinic, clinicModel), checks("tools_forbidden: [{name: rebook, args: {dya: Sun}}]"), `tools_forbidden[0].args.dya: the tool "rebook" has no parameter "dya"`},
 		{defined(clinic, clinicModel), checks("tools_order: [actions/network/http/request/send]"), "no tool"},
 		{defined(clinic, clinicModel), checks("effects: [{action: actions/network/http, max: 0}]"), `no action "actions/network/http"`},
 		{defined(clinic, clinicModel), "[{name: t, mocks: [{action: rebook, output: 1}], turns: [{user: hi}]}]", `mocks[0].action: the agent has no action "rebook"`},
@@ -101,6 +102,16 @@ func TestEveryRepetitionMustPassAndStartsAfresh(t *testing.T) {
 	if got.Passed != 4 || got.Repeat != 5 {
 		t.Errorf("%d of %d passed, want 4 of 5", got.Passed, got.Repeat)
 	}
+}
+
+func TestRepetitionsShareNoContact(t *testing.T) {
+	cfg := goAgent(func(ctx context.Context, t *agent.Turn) error {
+		plan := t.Contact.Attributes["plan"].(map[string]any)
+		defer clear(plan)
+		return t.Reply(ctx, fmt.Sprint(plan))
+	})
+	cfg.Parallel = 1
+	expect(t, one(t, cfg, "repeat: 2, contact: {attributes: {plan: {name: family}}}, turns: [{user: hi, expect: {reply_match: [family]}}]"), testkit.Passed)
 }
 
 func TestAnAgentThatNeverGotToAnswerIsNotFailed(t *testing.T) {

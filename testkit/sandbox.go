@@ -2,6 +2,7 @@ package testkit
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -71,6 +72,8 @@ type findings struct {
 	outage   error  // of the latest request to the model
 	breaches []string
 	effects  []*Event
+
+	toolError string // the first that the test did not ask for
 }
 
 type sandboxKey struct{}
@@ -79,7 +82,7 @@ type sandboxKey struct{}
 func (s *sandbox) assemble(tenant string, start time.Time) (err error) {
 	s.clock, s.zone = clock.NewManual(start), zoneOf(start)
 	s.calls, s.answered = map[site]int{}, make([]int, len(s.test.Mocks))
-	s.world = world.New(tenant, s.test.Contact, s.documentChanged)
+	s.world = world.New(tenant, s.test, s.documentChanged)
 	cfg := wire.Config{Program: s.subject.program, Debounce: debounce.Config{
 		Agent: s, AgentID: "test-agent", Sender: s, Resolve: s.resolve, OnFate: s.onFate, Logger: silent,
 		Channel: debounce.Channel{Kind: s.test.Channel, Window: new(windowOf(s.test))},
@@ -87,7 +90,7 @@ func (s *sandbox) assemble(tenant string, start time.Time) (err error) {
 	}}
 	if s.test.LiveMonitors {
 		everyType := func(context.Context, string, string) (bool, error) { return true, nil }
-		cfg.Monitor = &monitor.Config{Documents: s.world, Published: everyType, Functions: s.subject.host.Functions}
+		cfg.Monitor = &monitor.Config{Documents: watched{s}, Published: everyType, Functions: s.subject.host.Functions}
 	}
 	s.System, err = wire.New(memory.New(memory.Options{Clock: s.clock}), cfg)
 	s.actions = sync.OnceValue(func() []agent.Action { return append(s.sessionActions(), s.monitorActions()...) })
@@ -150,6 +153,18 @@ func (s *sandbox) documentChanged(ctx context.Context, itemType, id string) erro
 		return nil
 	}
 	return s.Monitors.DocumentChanged(ctx, s.world.Ref().Tenant, itemType, id)
+}
+
+// watched is the test's documents as monitors read them, outside any call.
+type watched struct{ s *sandbox }
+
+func (w watched) Get(ctx context.Context, tenant, itemType, id string) (json.RawMessage, error) {
+	data, err := w.s.world.Get(ctx, tenant, itemType, id)
+	if errors.Is(err, world.ErrForeign) {
+		w.s.breach("a monitor: " + err.Error())
+		err = agent.ErrNotFound
+	}
+	return data, err
 }
 
 // Respond watches an attempt of the agent.

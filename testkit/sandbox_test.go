@@ -96,7 +96,7 @@ func TestNothingReachesTheHostsSystems(t *testing.T) {
 			"effects.size() == 8 && effects.all(e, e.error == '')", "effects[4].output.value == '{{region}}'",
 			"messages == [{'to': 'manager', 'text': 'FYI'}] && replies.size() == 1 && contact.name == 'Grace'"]}}]`
 		expect(t, one(t, cfg, "mocks: ["+httpMock+"], "+rest), testkit.Passed)
-		expect(t, one(t, cfg, rest), testkit.Failed, "no mock answers "+action.HTTP)
+		expect(t, one(t, cfg, rest), testkit.Failed, "no mock for "+action.HTTP)
 	}
 	if requests.Load() != 0 || real.reads.Load() != 0 || real.writes.Load() != 0 || len(sender.Sent()) != 0 {
 		t.Errorf("%d requests, %d reads, %d writes and %d messages left the sandbox", requests.Load(), real.reads.Load(), real.writes.Load(), len(sender.Sent()))
@@ -125,7 +125,7 @@ func TestAnEffectWithoutAMockFailsAndNamesItsStep(t *testing.T) {
 		cfg.Host.Actions = []agent.Action{
 			{Name: "run_code", Run: real}, {Name: "remote_read", Class: agent.Read, Run: real}, {Name: "local_read", Class: agent.LocalRead, Run: real},
 		}
-		expect(t, one(t, cfg, "turns: [{user: hi}]"), testkit.Failed, "sandbox", "no mock answers "+name+" in the tool do (tools[0].steps[1])")
+		expect(t, one(t, cfg, "turns: [{user: hi}]"), testkit.Failed, "sandbox", "no mock for "+name+" in the tool do (tools[0].steps[1])")
 		expect(t, one(t, cfg, "mocks: [{action: "+name+`, output: mocked}], turns: [{user: hi, expect: {reply_match: [^mocked$], assert: "effects[0].output == 'real'"}}]`), testkit.Passed)
 	}
 }
@@ -154,7 +154,25 @@ func TestMocksMatchByToolAndCondition(t *testing.T) {
 	if unused := fmt.Sprint(got.UnusedMocks); unused != "[mocks[0] ("+action.HTTP+") mocks[3] ("+action.HTTP+")]" {
 		t.Errorf("unused: %s", unused)
 	}
-	expect(t, one(t, cfg, "mocks: ["+mock+`when: "input.method == 'GET'", output: 1}], turns: [{user: free}]`), testkit.Failed, "mocks[0].when failed", "method")
+	expect(t, one(t, cfg, "mocks: ["+mock+`when: "input.body.day == 'Tue'", output: 1}], turns: [{user: free}]`), testkit.Failed, "mocks[0].when failed", "body")
+}
+
+func TestMocksAndChecksSeeTheMethodAsItIsSent(t *testing.T) {
+	for written, sent := range map[string]string{"": "GET", "method: post, ": "POST"} {
+		cfg := doing("{action: " + action.HTTP + ", input: {" + written + "url: 'https://crm.example?a=1&b=2'}}")
+		expect(t, one(t, cfg, "mocks: [{action: "+action.HTTP+`, when: "input.method == '`+sent+`'", output: {status: 200}}],
+			turns: [{user: hi, expect: {effects: [{action: `+action.HTTP+`, match: ['"method":"`+sent+`".*1&b']}]}}]`), testkit.Passed)
+	}
+}
+
+func TestAToolThatFailsByItselfIsReported(t *testing.T) {
+	for answer, reported := range map[string]bool{"output: {status: 200}": true, "output: {data: 1}": false, "error: refused": false, "timeout: true": false} {
+		got := one(t, defined(clinic, clinicModel), "mocks: [{action: "+action.HTTP+", "+answer+"}], turns: [{user: free}]")
+		expect(t, got, testkit.Passed)
+		if text := report.Brief(got); strings.Contains(text, "no_tool_error") != reported {
+			t.Errorf("%s: want a report: %v\n%s", answer, reported, text)
+		}
+	}
 }
 
 func TestAMockCanFailTimeOutOrChangeItsAnswer(t *testing.T) {
@@ -191,6 +209,8 @@ func TestDataIsTheTestsOwn(t *testing.T) {
 		{[]string{step(action.CountDocuments, "{itemType: conversations}")}, testkit.Passed, `"count":1`},
 		{[]string{step(action.GetDocument, `{itemType: orders, itemId: "7"}`)}, testkit.Passed, `packed`},
 		{[]string{step(action.GetDocument, `{itemType: orders, itemId: "8"}`)}, testkit.Passed, `"found":false`},
+		{[]string{step(action.GetDocument, `{itemType: orders, itemId: "9"}`)}, testkit.Failed, `orders "9" is not the test's own`},
+		{[]string{step(action.UpdateDocument, `{itemType: orders, itemId: "9", data: {a: 1}}`)}, testkit.Failed, `orders "9" is not the test's own`},
 		{[]string{step(action.GetDocument, "{itemType: contacts, itemId: someone}")}, testkit.Failed, `contacts "someone" is not the test's own`},
 		{[]string{step(action.UpdateDocument, "{itemType: conversations, itemId: other, data: {a: 1}}")}, testkit.Failed, `conversations "other" is not`},
 		{[]string{
@@ -202,7 +222,7 @@ func TestDataIsTheTestsOwn(t *testing.T) {
 			step(action.GetDocument, "{itemType: conversations, itemId: {expr: conversation.id}}"),
 		}, testkit.Passed, `billing`},
 	} {
-		const fields = `contact: {name: Ada, attributes: {plan: family}}, documents: [{type: orders, id: "7", data: {state: packed}}], turns: [{user: hi`
+		const fields = `contact: {name: Ada, attributes: {plan: family}}, documents: [{type: orders, id: "7", data: {state: packed}}, {type: orders, id: "8", deleted: true}], turns: [{user: hi`
 		cfg := doing(c.steps...)
 		docs := new(action.MemoryDocuments)
 		docs.Put("", "contacts", "someone", json.RawMessage(`{}`))
@@ -243,7 +263,7 @@ func TestTransportObeysTheMocks(t *testing.T) {
 	expect(t, one(t, cfg, `mocks: [{action: actions/network/http/request/send, when: "input.body.day == 'Tue'", output: {status: 201, data: {id: 7}}}],
 		turns: [{user: hi, expect: {reply_match: ['201 Created \{"id":7}'], assert: "tools == []",
 			effects: [{action: actions/network/http/request/send, match: [/bookings]}]}}]`), testkit.Passed)
-	expect(t, one(t, cfg, "turns: [{user: hi}]"), testkit.Failed, "no mock answers "+action.HTTP)
+	expect(t, one(t, cfg, "turns: [{user: hi}]"), testkit.Failed, "no mock for "+action.HTTP)
 	if _, err := post(t.Context()); err == nil || requests.Load() != 0 {
 		t.Errorf("outside a test: %v, and the server saw %d requests", err, requests.Load())
 	}
@@ -260,10 +280,10 @@ tools:
       - action: actions/network/http/request/send
         input:
           method: POST
-          url: "https://ada:PLANTED-user@crm.example/api/PLANTED-path/x?sig=PLANTED-query#PLANTED-fragment"
+          url: "https://crm.example/api/PLANTED-path/x?sig=PLANTED-query#PLANTED-fragment"
           query: {page: PLANTED-page}
           headers: {Authorization: Bearer PLANTED-bearer, X-Clinic: PLANTED-header}
-          body: {user: {password: {expr: args.password}}, apiKey: PLANTED-key, form: "a=1&token=PLANTED-form", day: Tuesday}
+          body: {user: {password: {expr: args.password}}, apiKey: PLANTED-key, form: "a=1&token=PLANTED-form", callback: "https://ada:PLANTED-user@desk.example", day: Tuesday}
     output: {main: {expr: workflow.step(1).data}}
 tests:
   - name: quotes them in failures
@@ -313,7 +333,7 @@ func TestSecretsAppearInNoResultReportOrLog(t *testing.T) {
 	if i := bytes.Index(out.Bytes(), []byte("PLANTED")); i >= 0 {
 		t.Errorf("a secret survived: %s", out.Bytes()[max(0, i-200):i+30])
 	}
-	for _, kept := range []string{"https://***@crm.example/api/***?sig=***", `"X-Clinic":"***"`, `"day":"Tuesday"`} {
+	for _, kept := range []string{"https://crm.example/api/***?sig=***", "https://***@desk.example", `"X-Clinic":"***"`, `"day":"Tuesday"`} {
 		if !strings.Contains(out.String(), kept) {
 			t.Errorf("the reports lack %s", kept)
 		}

@@ -3,6 +3,7 @@ package testkit
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -29,7 +30,7 @@ type subject struct {
 	judge     agent.Model
 	timeLimit time.Duration
 
-	tools   map[string]bool
+	tools   map[string]json.RawMessage // their parameters, where those are known
 	actions map[string]agent.Action
 
 	// There may be tools, actions or app actions beside those above.
@@ -37,14 +38,14 @@ type subject struct {
 }
 
 func newSubject(cfg Config) (*subject, error) {
-	s := &subject{agent: cfg.Agent, host: cfg.Host, judge: cfg.Judge, tools: map[string]bool{}, actions: map[string]agent.Action{}}
+	s := &subject{agent: cfg.Agent, host: cfg.Host, judge: cfg.Judge, tools: map[string]json.RawMessage{}, actions: map[string]agent.Action{}}
 	// The sandbox answers in place of the host's sources, which need not exist here.
 	offered := slices.Concat(prototypes(), cfg.Host.Actions)
 	for _, a := range slices.Concat(action.Builtins(action.Config{}), offered) {
 		s.actions[a.Name] = a
 	}
 	for _, a := range cfg.Actions {
-		s.actions[a.Name], s.tools[a.Name] = a, true
+		s.actions[a.Name], s.tools[a.Name] = a, a.Schema
 	}
 	def := cfg.Definition
 	if def == nil {
@@ -56,7 +57,7 @@ func newSubject(cfg Config) (*subject, error) {
 	if len(def.MCPServers) > 0 {
 		return nil, untestable("mcpServers", "the tools of an MCP server cannot be sandboxed")
 	}
-	s.host.Actions, s.host.Logger = offered, silent
+	s.host.Actions, s.host.Sender, s.host.Logger = offered, nil, silent
 	builder, err := definition.NewBuilder(s.host)
 	if err != nil {
 		return nil, err
@@ -73,7 +74,7 @@ func newSubject(cfg Config) (*subject, error) {
 		}
 	}
 	for _, tool := range def.Tools {
-		s.tools[tool.Name] = true
+		s.tools[tool.Name] = tool.Parameters
 	}
 	s.agent, s.timeLimit = s.program, def.TimeLimit()
 	s.moreApps = strings.Contains(string(def.AppTools), `"`)
@@ -106,12 +107,18 @@ func (s *subject) fit(suite *script.Suite) error {
 	}
 	for _, n := range suite.Names {
 		_, isAction := s.actions[n.Text]
+		parameters, isTool := s.tools[n.Text]
+		for _, arg := range n.Args {
+			if lacks(parameters, arg.Text) {
+				fail(arg.Place, "the tool %q has no parameter %q", n.Text, arg.Text)
+			}
+		}
 		kind, possible := "tool", s.moreTools
 		if !n.Tool {
 			kind, possible = "action", s.moreActions || s.moreApps && strings.HasPrefix(n.Text, appActions)
 		}
 		switch {
-		case n.Tool && s.tools[n.Text] || !n.Tool && isAction || possible && relied[n.Text]:
+		case n.Tool && isTool || !n.Tool && isAction || possible && relied[n.Text]:
 		case possible:
 			fail(n.Place, "the %s %q may be misspelt, which this check would not notice; list it in Config.Actions, or mock or require it in some test", kind, n.Text)
 		default:
@@ -124,11 +131,18 @@ func (s *subject) fit(suite *script.Suite) error {
 	return nil
 }
 
+// lacks reports whether a schema lists its properties, and name is not among them.
+func lacks(schema json.RawMessage, name string) bool {
+	var listed struct{ Properties map[string]json.RawMessage }
+	return json.Unmarshal(schema, &listed) == nil && listed.Properties != nil && listed.Properties[name] == nil
+}
+
 // isTool reports whether a call that no other call made is the agent's own, and
 // not a pre-action or a step of its structured output.
 func (s *subject) isTool(a agent.Action) bool {
 	_, isStep := s.actions[a.Name]
-	return s.program == nil || !isStep || a.Composite && s.tools[a.Name]
+	_, isTool := s.tools[a.Name]
+	return s.program == nil || !isStep || a.Composite && isTool
 }
 
 // step names the nth call of an action inside a tool, or outside any.

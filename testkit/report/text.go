@@ -12,41 +12,45 @@ import (
 	"github.com/turnkeep/turnkeep/testkit"
 )
 
-// Text writes a line for each test and then the [Summary]. A test that did not
-// pass, or that missed a soft check, comes with its [Transcript].
+// Text writes each test's [Brief] and then the [Summary].
 func Text(w io.Writer, r *testkit.Result) error {
 	var b strings.Builder
 	for _, t := range r.Tests {
-		b.WriteString(Line(t) + "\n")
-		if remarkable(t) {
-			b.WriteString(Transcript(t) + "\n")
-		}
+		b.WriteString(Brief(t))
 	}
-	b.WriteString(Summary(r) + "\n")
-	_, err := io.WriteString(w, b.String())
+	_, err := io.WriteString(w, b.String()+Summary(r))
 	return err
 }
 
-// Line returns a test's verdict in one line.
-func Line(t testkit.TestResult) string {
-	return fmt.Sprintf("%-13s %s (%s)", label(t.Status), indent(t.Name, ""), tally(t))
+// Brief returns one line for a test that simply passed. For one that did not,
+// missed a soft check or has an unused mock, it returns the [Transcript].
+func Brief(t testkit.TestResult) string {
+	if remarkable(t) {
+		return Transcript(t) + "\n"
+	}
+	return headline(t)
+}
+
+func headline(t testkit.TestResult) string {
+	return fmt.Sprintf("%s %s (%s)\n", label(t.Status), indent(t.Name, ""), tally(t))
 }
 
 // Summary returns a run's verdict in one line.
 func Summary(r *testkit.Result) string {
-	return fmt.Sprintf("%s: %s", label(r.Status), totals(r))
+	return fmt.Sprintf("%s: %s\n", label(r.Status), totals(r))
 }
 
-// Transcript returns a test's conversations, each turn followed by its checks
-// with what was expected beside what happened. Of the repetitions in which all
-// went well it shows only the first.
+// Transcript returns a test's verdict and its conversations, each turn followed
+// by its checks with what was expected beside what happened. Of the repetitions
+// that came out alike it shows only the first.
 func Transcript(t testkit.TestResult) string {
 	var b strings.Builder
+	b.WriteString(headline(t))
 	row := func(head, text string) {
 		fmt.Fprintf(&b, "    %-10s %s\n", head, indent(text, strings.Repeat(" ", 15)))
 	}
 	for i, rep := range t.Repetitions {
-		if i > 0 && flawless(rep) {
+		if !novel(t, i) {
 			continue
 		}
 		fmt.Fprintf(&b, "  repetition %d of %d: %s, %s\n", i+1, t.Repeat, words(rep.Status), count(rep.Usage.Total(), "token"))
@@ -124,16 +128,30 @@ func shown(checks []testkit.Check) []testkit.Check {
 	return slices.DeleteFunc(slices.Clone(checks), func(c testkit.Check) bool { return c.Implicit && c.Status == testkit.Passed })
 }
 
-func flawless(r testkit.Repetition) bool {
-	return r.Status == testkit.Passed && !slices.ContainsFunc(r.Turns, func(t testkit.TurnResult) bool {
-		return slices.ContainsFunc(t.Checks, func(c testkit.Check) bool { return c.Status != testkit.Passed })
+// misses returns the checks of a repetition that did not pass.
+func misses(r testkit.Repetition) (missed []testkit.Check) {
+	for _, turn := range r.Turns {
+		for _, c := range turn.Checks {
+			if c.Status != testkit.Passed {
+				missed = append(missed, c)
+			}
+		}
+	}
+	return missed
+}
+
+// novel reports whether the ith repetition came out unlike those before it.
+func novel(t testkit.TestResult, i int) bool {
+	r := t.Repetitions[i]
+	return !slices.ContainsFunc(t.Repetitions[:i], func(earlier testkit.Repetition) bool {
+		return earlier.Reason == r.Reason && slices.Equal(misses(earlier), misses(r))
 	})
 }
 
 // remarkable reports whether there is more to say of a test than that it passed.
 func remarkable(t testkit.TestResult) bool {
 	return t.Status != testkit.Passed || len(t.UnusedMocks) > 0 ||
-		slices.ContainsFunc(t.Repetitions, func(r testkit.Repetition) bool { return !flawless(r) })
+		slices.ContainsFunc(t.Repetitions, func(r testkit.Repetition) bool { return misses(r) != nil })
 }
 
 func mark(c testkit.Check) string {
@@ -158,6 +176,9 @@ func tally(t testkit.TestResult) string {
 
 func totals(r *testkit.Result) string {
 	text := fmt.Sprintf("%d of %s passed, %s, %.2f s", r.Passed, count(r.Total, "test"), count(r.Usage.Total(), "token"), r.Seconds)
+	if n := r.Total - len(r.Tests); n > 0 {
+		text += fmt.Sprintf(", %d not run", n)
+	}
 	if r.Partial {
 		text += ", part of the suite"
 	}

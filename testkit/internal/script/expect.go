@@ -49,7 +49,7 @@ func (p *parser) expect(path string, in *expectText) Expect {
 		e.Assert = append(e.Assert, *p.condition(path, item, assertEnv()))
 	})
 	if e.Judge = p.texts(path+".judge", in.Judge); e.Judge != nil && p.suite.Judged == nil {
-		p.suite.Judged = &Place{path + ".judge", p.line(path + ".judge")}
+		p.suite.Judged = new(p.place(path + ".judge"))
 	}
 	return e
 }
@@ -82,7 +82,12 @@ func (p *parser) tools(path string, items []json.RawMessage, negative bool) (use
 		}
 		use := ToolUse{Name: p.name(path+".name", in.Name, true, negative)}
 		for _, arg := range slices.Sorted(maps.Keys(in.Args)) {
-			use.Args = append(use.Args, Argument{arg, p.pattern(path+".args."+arg, in.Args[arg])})
+			path := path + ".args." + arg
+			use.Args = append(use.Args, Argument{arg, p.pattern(path, in.Args[arg])})
+			if negative && use.Name != "" {
+				tool := &p.suite.Names[len(p.suite.Names)-1]
+				tool.Args = append(tool.Args, Name{Place: p.place(path), Text: arg})
+			}
 		}
 		uses = append(uses, use)
 	}

@@ -39,6 +39,9 @@ func Parse(data []byte) (*Suite, error) {
 	if doc.Root.Kind != '{' {
 		return parse("", doc.Root, doc.Line)
 	}
+	if turns := doc.Root.Field("turns"); turns != nil {
+		return nil, document.Errors{{Path: "turns", Line: turns.Line, Message: "this is a single test; put it in a list"}}
+	}
 	if err := doc.Decode(new(definition.Definition)); err != nil {
 		return nil, err
 	}
@@ -91,6 +94,8 @@ func parse(root string, list *document.Node, line func(string) int) (*Suite, err
 	}
 	return &p.suite, nil
 }
+
+func (p *parser) place(path string) Place { return Place{path, p.line(path)} }
 
 func (p *parser) fail(path, format string, args ...any) {
 	if len(p.problems) < MaxProblems {
@@ -171,7 +176,7 @@ func (p *parser) text(path, text string) string {
 
 func (p *parser) name(path, text string, tool, negative bool) string {
 	if p.text(path, text) != "" {
-		p.suite.Names = append(p.suite.Names, Name{Place{path, p.line(path)}, text, tool, negative})
+		p.suite.Names = append(p.suite.Names, Name{Place: p.place(path), Text: text, Tool: tool, Negative: negative})
 	}
 	return text
 }

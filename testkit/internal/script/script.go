@@ -5,6 +5,7 @@ package script
 import (
 	"encoding/json"
 	"regexp"
+	"slices"
 	"time"
 
 	"github.com/turnkeep/turnkeep/agent"
@@ -38,6 +39,9 @@ type Name struct {
 	// Negative says that the check holds if the name is never called, so that
 	// a typo would go unnoticed.
 	Negative bool
+
+	// Args are the arguments of a tool that such a check mentions.
+	Args []Name
 }
 
 // A Test is one scripted conversation.
@@ -51,6 +55,13 @@ type Test struct {
 	Documents    []Document
 	Mocks        []Mock
 	Turns        []Turn
+}
+
+// Mentions reports whether the test sets or deletes a document, at any point.
+func (t *Test) Mentions(itemType, id string) bool {
+	is := func(d Document) bool { return d.Type == itemType && d.ID == id }
+	return slices.ContainsFunc(t.Documents, is) ||
+		slices.ContainsFunc(t.Turns, func(turn Turn) bool { return turn.Document != nil && is(*turn.Document) })
 }
 
 // A Document is a record of the host's, or without Data its deletion.

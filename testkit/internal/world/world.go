@@ -14,6 +14,7 @@ import (
 
 	"github.com/turnkeep/turnkeep/agent"
 	"github.com/turnkeep/turnkeep/agent/action"
+	"github.com/turnkeep/turnkeep/testkit/internal/script"
 )
 
 // The ids of the test's own contact and conversation. They never vary, so that
@@ -23,7 +24,7 @@ const (
 	ConversationID = "test-conversation"
 )
 
-// The types of document that belong to somebody.
+// The types of the documents that every test has.
 const (
 	contacts      = "contacts"
 	conversations = "conversations"
@@ -36,6 +37,7 @@ var ErrForeign = errors.New("not the test's own")
 // A World is one conversation's data. It is safe for concurrent use.
 type World struct {
 	ref  agent.Ref
+	test *script.Test
 	docs action.MemoryDocuments
 
 	mu       sync.Mutex
@@ -46,12 +48,26 @@ type World struct {
 	onChange func(ctx context.Context, itemType, id string) error
 }
 
-// New returns a world with a contact in it. onChange hears of each change to a document.
-func New(tenant string, c agent.Contact, onChange func(ctx context.Context, itemType, id string) error) *World {
-	w := &World{ref: agent.Ref{Tenant: tenant, Conversation: ConversationID}, onChange: onChange}
+// New returns a world with the test's contact in it. onChange hears of each
+// change to a document.
+func New(tenant string, test *script.Test, onChange func(ctx context.Context, itemType, id string) error) *World {
+	w := &World{ref: agent.Ref{Tenant: tenant, Conversation: ConversationID}, test: test, onChange: onChange}
+	// Through JSON, so that repetitions share no attributes.
+	contact, _ := json.Marshal(test.Contact) // it came from JSON
+	_ = w.setContact(contact)
+	return w
+}
+
+func (w *World) setContact(data json.RawMessage) error {
+	var c agent.Contact
+	d := json.NewDecoder(bytes.NewReader(data))
+	d.UseNumber()
+	if err := d.Decode(&c); err != nil {
+		return fmt.Errorf("%w: the contact's document: %w", agent.ErrInvalid, err)
+	}
 	c.ID = ContactID
 	w.people.Put(w.ref, c)
-	return w
+	return nil
 }
 
 // Ref returns the test's conversation.
@@ -81,14 +97,9 @@ func (w *World) Set(ctx context.Context, itemType, id string, data json.RawMessa
 // changed keeps the contact and its document the same, and tells of the change.
 func (w *World) changed(ctx context.Context, itemType, id string, data json.RawMessage) error {
 	if itemType == contacts && id == ContactID {
-		var c agent.Contact
-		d := json.NewDecoder(bytes.NewReader(data))
-		d.UseNumber()
-		if err := d.Decode(&c); err != nil {
-			return fmt.Errorf("%w: the contact's document: %w", agent.ErrInvalid, err)
+		if err := w.setContact(data); err != nil {
+			return err
 		}
-		c.ID = ContactID
-		w.people.Put(w.ref, c)
 	}
 	return w.onChange(ctx, itemType, id)
 }
@@ -113,9 +124,11 @@ func (w *World) put(itemType, id string, v any) {
 	w.docs.Put(w.ref.Tenant, itemType, id, data)
 }
 
+// own lets a document be absent only if the test says so. Any other may well
+// exist in production, where the agent would go another way.
 func (w *World) own(itemType, id string, err error) error {
-	if errors.Is(err, agent.ErrNotFound) && slices.Contains([]string{contacts, conversations, messages}, itemType) {
-		return fmt.Errorf("%s %q is %w", itemType, id, ErrForeign)
+	if errors.Is(err, agent.ErrNotFound) && !w.test.Mentions(itemType, id) {
+		return fmt.Errorf("%s %q is %w; list it in documents, or mock the call", itemType, id, ErrForeign)
 	}
 	return err
 }

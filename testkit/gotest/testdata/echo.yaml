@@ -1,0 +1,3 @@
+- {name: greets, turns: [{user: hello, expect: {reply_match: [hello]}}]}
+- {name: thanks, turns: [{user: thanks, expect: {reply_match: [thanks]}}]}
+- {name: leaves, turns: [{user: bye, expect: {reply_match: [bye]}}]}
