@@ -24,14 +24,15 @@ const (
 )
 
 // Arm records a watch and returns at once. In a turn it is a call of the action
-// [CreateAction], so a retry of the turn gets the same monitor.
+// [CreateAction], so a retry of the turn gets the same monitor. Give a
+// [Watch.Key] if the retry could ask for something else, such as a later At.
 //
 // Refusals wrap [agent.ErrInvalid], [agent.ErrTooLarge], [agent.ErrForbidden]
 // or [agent.ErrLimit], and say what to change.
 func (m *Monitors) Arm(ctx context.Context, w Watch) (Receipt, error) {
 	t := agent.TurnFrom(ctx)
 	if t == nil {
-		return m.arm(ctx, w, origin{chain: chain{depth: w.Depth}})
+		return m.arm(ctx, w, origin{chain: chain{depth: w.Depth}, ownKey: w.Key != ""})
 	}
 	if w.Tenant != "" && w.Tenant != t.Tenant {
 		return Receipt{}, fmt.Errorf("%w: a turn arms monitors within its own tenant", agent.ErrForbidden)
@@ -54,6 +55,7 @@ type origin struct {
 	chain
 	contact agent.Contact
 	model   bool // which may not reach what is hidden from it
+	ownKey  bool // which may come again once its monitor is off the record
 }
 
 func (m *Monitors) arm(ctx context.Context, w Watch, from origin) (Receipt, error) {
@@ -80,6 +82,9 @@ func (m *Monitors) arm(ctx context.Context, w Watch, from origin) (Receipt, erro
 		r := draft
 		if err := r.setTimes(w, tx.Now); err != nil {
 			return Receipt{}, err
+		}
+		if from.ownKey {
+			r.ID += "_" + engine.Num(int64(r.ArmedAt))
 		}
 		if err := cmp.Or(m.extendChain(tx, from.chain), m.takeSlots(tx, &r)); err != nil {
 			return Receipt{}, err

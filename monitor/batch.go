@@ -47,7 +47,7 @@ func (m *Monitors) updateAll(ctx context.Context, records []record, plan func(*r
 		wg.Go(func() {
 			err := m.db.Do(ctx, m.onWake(seen), func(tx *engine.Tx) error {
 				var r record
-				if tx.Get(seen.key(), &r); r.State != Armed || r.ArmedAt != seen.ArmedAt {
+				if tx.Get(seen.key(), &r); r.State != Armed || r.ID != seen.ID {
 					return nil
 				}
 				return f(tx, &r)

@@ -26,10 +26,12 @@ func (m *Monitors) get(ctx context.Context, tenant, id string) (r record, _ erro
 	if err != nil {
 		return r, err
 	}
-	if len(got[0].Value) == 0 {
-		return r, notFound(id)
+	if len(got[0].Value) > 0 {
+		err = engine.Decode(got[0], &r)
 	}
-	err = engine.Decode(got[0], &r)
+	if err == nil && r.ID != id {
+		return record{}, notFound(id)
+	}
 	return r, err
 }
 
@@ -126,7 +128,7 @@ func (m *Monitors) Cancel(ctx context.Context, tenant, id string) (Monitor, erro
 func (m *Monitors) cancel(ctx context.Context, seen *record) (Monitor, error) {
 	return engine.Update(ctx, m.db, seen.on(), func(tx *engine.Tx) (_ Monitor, err error) {
 		var r record
-		if !tx.Get(seen.key(), &r) {
+		if tx.Get(seen.key(), &r); r.ID != seen.ID {
 			return Monitor{}, notFound(seen.ID)
 		}
 		if r.State == Armed {

@@ -21,8 +21,8 @@ import (
 
 // Config sets up [Monitors]. Replicas that share a store use the same one.
 type Config struct {
-	// Sink gets each wake at least once, until it returns nil. Package turnkeep
-	// needs none: there a wake enters its conversation directly.
+	// Sink gets each wake at least once, until it returns nil. Leave it unset in
+	// package turnkeep, so that a wake enters its conversation directly.
 	Sink func(context.Context, Wake) error
 
 	// Notify tells the team of monitors that stopped with an error.

@@ -27,6 +27,7 @@ const (
 // An id is a digest of the conversation followed by a digest of the arming key.
 // One key therefore finds a monitor by its id and by its conversation, with no
 // index to maintain. Conversations may share a digest, so scans compare names.
+// If the key is the host's, which may use it again, the time of arming follows.
 const (
 	idPrefix = "mon_"
 	idHalf   = 16
@@ -42,11 +43,11 @@ func newID(conversation, key string) string {
 }
 
 func wellFormed(id string) bool {
-	return len(id) == len(idPrefix)+2*idHalf && strings.HasPrefix(id, idPrefix)
+	return len(id) >= len(idPrefix)+2*idHalf && strings.HasPrefix(id, idPrefix)
 }
 
 func monitorKey(tenant, id string) store.Key {
-	return engine.Key(tenant, kindMonitor, id[len(idPrefix):][:idHalf], id[len(idPrefix)+idHalf:])
+	return engine.Key(tenant, kindMonitor, id[len(idPrefix):][:idHalf], id[len(idPrefix)+idHalf:][:idHalf])
 }
 
 func monitorsOf(ref agent.Ref) store.Key {
@@ -119,7 +120,7 @@ func (r *record) watcherKey() store.Key {
 func (r *record) pollerKey() store.Key { return engine.Key(r.Tenant, kindPoller, r.Tool.Agent, r.ID) }
 
 func (r *record) outboxKey(queue string) store.Key {
-	return engine.Key(r.Tenant, kindOutbox, r.Conversation, r.ID, engine.Num(int64(r.ArmedAt)), queue)
+	return engine.Key(r.Tenant, kindOutbox, r.Conversation, r.ID, queue)
 }
 
 // on names the records that arming or ending r touches.

@@ -145,6 +145,20 @@ func TestKeyMakesArmingIdempotent(t *testing.T) {
 	})
 }
 
+// A sink drops an id that it has seen, so a second monitor must not have the first one's.
+func TestKeyArmedAgainAfterTheRetentionGetsANewID(t *testing.T) {
+	everywhere(t, func(t *testing.T, w *world) {
+		watch := with(reminder(chat, time.Hour), func(w *monitor.Watch) { w.Key = "renewal" })
+		first := w.arm(watch)
+		w.play(30 * day)
+		second := w.arm(watch)
+		_, err := w.Cancel(t.Context(), chat.Tenant, first)
+		refused(t, err, agent.ErrNotFound, first)
+		w.play(time.Hour)
+		w.expect(second, monitor.Fired, 1)
+	})
+}
+
 func TestLostAnswersDoubleNothing(t *testing.T) {
 	everywhere(t, func(t *testing.T, w *world) {
 		w.store.loseAnswers.Store(1)
