@@ -29,6 +29,7 @@ type Authenticator func(r *http.Request) (tenant string, p agent.Principal, err 
 // Bearer accepts the header "Authorization: Bearer TOKEN" as p, acting for a
 // tenant. With an empty token it accepts nobody.
 func Bearer(token, tenant string, p agent.Principal) Authenticator {
+	token = strings.TrimSpace(token)     // as read from a file
 	want := sha256.Sum256([]byte(token)) // digests compare in constant time whatever the lengths
 	return func(r *http.Request) (string, agent.Principal, error) {
 		scheme, given, _ := strings.Cut(r.Header.Get("Authorization"), " ")
