@@ -43,8 +43,8 @@ func furnish(t *testing.T, h *host) map[string]rule {
 	trial := with(tool, "values", object{"note": "vanish"})
 	c.ok("tryAppTool", with(trial, "mode", "live", "confirmWrite", true))
 	toolRun := c.ok("listAppToolRuns", tool).text("runs.0.id")
-	h.say("acme", "ada", "break")
 	h.say("acme", "ada", "lose")
+	h.say("acme", "ada", "break")
 	state := c.ok("getConversation", ada)
 	watch := object{"monitorId": h.arm("acme", "ada", time.Hour)}
 

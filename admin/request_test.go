@@ -138,7 +138,7 @@ func TestLimitsAre429(t *testing.T) {
 		})
 		c := h.owner(t, over, "acme")
 		c.save(h.saying("hello"))
-		c.refused("limit_reached", "budget", "testDraft", desk)
+		c.refused("limit_reached", "no tokens left", "testDraft", desk)
 		c.refused("forbidden", "not in this plan", "listApps", object{})
 	})
 }

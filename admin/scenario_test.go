@@ -303,8 +303,6 @@ func TestErasureReachesEveryFeature(t *testing.T) {
 	everywhere(t, func(t *testing.T, h *host, c *client) {
 		// fill leaves a conversation's id and words with every feature that keeps any.
 		fill := func(tenant, conversation string) {
-			h.say(tenant, conversation, "break "+conversation)
-			h.say(tenant, conversation, "lose "+conversation)
 			for range 3 { // prepare, confirm, and prepare again
 				check(h.Receive(t.Context(), agent.Message{Tenant: tenant, Conversation: conversation, Text: "book " + conversation}))
 				h.play(time.Minute)
@@ -313,6 +311,8 @@ func TestErasureReachesEveryFeature(t *testing.T) {
 			h.arm(tenant, conversation, time.Minute)
 			h.play(2 * time.Minute)
 			h.arm(tenant, conversation, 24*time.Hour)
+			h.say(tenant, conversation, "lose "+conversation)
+			h.say(tenant, conversation, "break "+conversation)
 			check(h.Receive(t.Context(), agent.Message{Tenant: tenant, Conversation: conversation, Author: agent.FromHuman, Text: conversation}))
 			h.play(0)
 		}
