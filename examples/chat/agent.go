@@ -74,7 +74,7 @@ func script(ctx context.Context, req agent.ModelRequest) (agent.ModelResponse, e
 	}
 	if answer.Calls == nil || req.Messages[len(req.Messages)-1].Role == agent.RoleTool {
 		if said != nil {
-			lines = append(lines, `You said: "`+strings.Join(said, " / ")+`"`)
+			lines = append(lines, `You said: "`+shorten(strings.Join(said, " / "))+`"`)
 		}
 		for _, result := range req.Messages[len(req.Messages)-len(answer.Calls):] {
 			lines = append(lines, result.Text)
@@ -82,4 +82,13 @@ func script(ctx context.Context, req agent.ModelRequest) (agent.ModelResponse, e
 		answer.Text, answer.Calls = strings.Join(lines, " "), nil
 	}
 	return agent.ModelResponse{Message: answer, Provider: "scripted"}, nil
+}
+
+// shorten keeps a quote well within the size of a message.
+func shorten(quote string) string {
+	const limit = 200 << 10
+	if len(quote) <= limit {
+		return quote
+	}
+	return strings.ToValidUTF8(quote[:limit], "") + "…"
 }

@@ -37,13 +37,18 @@ import (
 	"github.com/turnkeep/turnkeep/store/sqlite"
 )
 
+const pollEvery = 20 * time.Millisecond
+
 var chat = agent.Ref{Conversation: "terminal"}
 
 func main() {
 	file := flag.String("db", "chat.db", "the SQLite `file` that holds the conversation")
 	window := flag.Duration("window", 3*time.Second, "the silence after which the agent answers")
 	agentFile := flag.String("agent", "", "the JSON or YAML `file` that defines the agent (default a scripted demo)")
-	flag.Parse()
+	if flag.Parse(); flag.NArg() > 0 {
+		fmt.Fprintf(os.Stderr, "chat: unexpected %q: messages come from standard input\n", flag.Arg(0))
+		os.Exit(2)
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	if err := run(ctx, *file, *agentFile, *window); err != nil && ctx.Err() == nil {
@@ -131,21 +136,28 @@ func read(ctx context.Context, rt *turnkeep.Runtime, in io.Reader) error {
 
 func take(ctx context.Context, rt *turnkeep.Runtime, line string) error {
 	m := agent.Message{Conversation: chat.Conversation, Text: line}
-	switch command, text, _ := strings.Cut(line, " "); command {
-	case "":
+	if line == "" {
 		return nil
+	}
+	switch command := strings.Fields(line)[0]; command {
 	case "/resume":
 		return rt.Resume(ctx, chat, debounce.ResumeOptions{})
 	case "/human":
-		m.Author, m.Text = agent.FromHuman, text
+		m.Author, m.Text = agent.FromHuman, strings.TrimSpace(line[len(command):])
 	}
-	return rt.Receive(ctx, m)
+	for {
+		// A pipe can write faster than the agent answers.
+		if err := rt.Receive(ctx, m); !errors.Is(err, agent.ErrLimit) {
+			return err
+		}
+		time.Sleep(pollEvery)
+	}
 }
 
 // awaitAnswers returns when no reminder is due and no turn is running or due.
 func awaitAnswers(ctx context.Context, rt *turnkeep.Runtime) error {
 	due := func(m monitor.Monitor) bool { return m.Type == monitor.TimeWatch && time.Until(m.FireAt) <= 0 }
-	tick := time.NewTicker(20 * time.Millisecond)
+	tick := time.NewTicker(pollEvery)
 	defer tick.Stop()
 	for ; ; <-tick.C {
 		// In this order, since a reminder that has fired is a turn that is due.

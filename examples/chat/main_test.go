@@ -53,9 +53,14 @@ func TestQuickLinesGetOneReply(t *testing.T) {
 	}
 }
 
+func TestLinesTooLongToQuoteWholeAreAnswered(t *testing.T) {
+	long := strings.Repeat("é", 100_000) + "\n"
+	wantOneReply(t, converse(t, filepath.Join(t.TempDir(), "chat.db"), "2s", "first"+long+long), "first")
+}
+
 func TestHumanSilencesTheAgentUntilResumed(t *testing.T) {
 	db := filepath.Join(t.TempDir(), "chat.db")
-	if out := converse(t, db, "60s", "first\n/human I have this\nsecond\n"); out != "" {
+	if out := converse(t, db, "60s", "first\n/human\tI have this\nsecond\n"); out != "" {
 		t.Errorf("printed %q during a pause", out)
 	}
 	out := converse(t, db, "0s", "/resume\nthird\n")

@@ -41,7 +41,7 @@ func main() {
 
 func run(ctx context.Context, args []string, stdout io.Writer) error {
 	const s = time.Second
-	windows := []time.Duration{3 * s, 5 * s, 10 * s, 30 * s, 60 * s}
+	windows := []time.Duration{3 * s, 10 * s, 30 * s, 60 * s}
 	flags := flag.NewFlagSet("replay", flag.ExitOnError)
 	flags.Func("window", "replay only this `duration`", func(text string) error {
 		window, err := time.ParseDuration(text)
@@ -53,17 +53,21 @@ func run(ctx context.Context, args []string, stdout io.Writer) error {
 	if err := flags.Parse(args); err != nil {
 		return err
 	}
-	if flags.NArg() > 1 {
-		return fmt.Errorf("unexpected %q: give the flags first, then one file", flags.Arg(1))
+	rest := flags.Args()
+	if err := flags.Parse(rest[min(1, len(rest)):]); err != nil { // flags may follow the file
+		return err
+	}
+	if flags.NArg() > 0 {
+		return fmt.Errorf("unexpected %q: give one file", flags.Arg(0))
 	}
 	if *asJSON && len(windows) > 1 {
 		return errors.New("-json needs -window")
 	}
 
 	data := sample
-	if flags.NArg() == 1 {
+	if len(rest) > 0 {
 		var err error
-		if data, err = os.ReadFile(flags.Arg(0)); err != nil {
+		if data, err = os.ReadFile(rest[0]); err != nil {
 			return err
 		}
 	}

@@ -47,6 +47,14 @@ func TestPrintsOneLinePerTurn(t *testing.T) {
 	}
 }
 
+func TestFlagsMayFollowTheFile(t *testing.T) {
+	var out strings.Builder
+	err := run(t.Context(), []string{"-json", "sample.jsonl", "-window", "10s"}, &out)
+	if turns := strings.Count(out.String(), "\n"); turns != 7 || err != nil {
+		t.Errorf("got %d turns and %v, want 7", turns, err)
+	}
+}
+
 func TestTableShowsWhatAWindowSavesAndCosts(t *testing.T) {
 	out, err := output(t, string(sample), "-window", "10s")
 	if want := "10s 12 7 5 (41.7%) 11.9s 19.0s 19.0s"; err != nil || !strings.Contains(strings.Join(strings.Fields(out), " "), want) {

@@ -35,6 +35,7 @@ func replay(ctx context.Context, log []line, channel debounce.Channel) (turns []
 	d, err := debounce.New(memory.New(memory.Options{Clock: clk}), debounce.Config{
 		Channel: channel,
 		Sender:  &agenttest.Sender{},
+		Limits:  debounce.Limits{Retention: 100 * 365 * 24 * time.Hour}, // a long log needs no sweeps
 		Agent: agent.Func(func(_ context.Context, t *agent.Turn) error {
 			seen := turn{Conversation: t.Conversation, At: t.Now}
 			for _, m := range t.Fragments {
