@@ -28,7 +28,9 @@ type meter struct {
 	ctx    context.Context
 	config *Config
 	vars   Vars
-	parsed map[string]ref.Val
+
+	parsed   map[string]ref.Val
+	patterns map[string]matcher
 
 	spent, checked int
 	deadline       time.Time

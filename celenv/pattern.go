@@ -3,24 +3,39 @@ package celenv
 import (
 	"fmt"
 	"regexp"
-	"regexp/syntax"
 
 	"github.com/google/cel-go/common/overloads"
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/common/types/ref"
 	"github.com/google/cel-go/interpreter"
+
+	"github.com/turnkeep/turnkeep/internal/pattern"
 )
 
-// maxPattern bounds a regular expression, in bytes.
-const maxPattern = 1000
+const (
+	maxPatternBytes = 1000
+	maxPatternSize  = 10_000
 
-// matches compiles a constant pattern once, and charges by the size of the
-// pattern's program, which its text does not show: a{1000}.
+	// A larger pattern is compiled by each evaluation, which pays for it, so
+	// that a cached program stays small.
+	maxKeptPattern = 200
+)
+
+type matcher struct {
+	*regexp.Regexp
+	size int
+}
+
+// matches checks a constant pattern early, and charges by a pattern's size.
 func (p *plan) matches(arg interpreter.InterpretableV2) (operation, error) {
-	var constant *pattern
+	var kept matcher
 	if c, ok := arg.(interpreter.InterpretableConst); ok {
-		var err error
-		if constant, err = compilePattern(c.Value()); err != nil {
+		text, size, err := measure(c.Value())
+		if err == nil && size <= maxKeptPattern {
+			kept.size = size
+			kept.Regexp, err = regexp.Compile(text)
+		}
+		if err != nil {
 			return nil, p.errorAt(arg.ID(), err.Error())
 		}
 	}
@@ -29,49 +44,44 @@ func (p *plan) matches(arg interpreter.InterpretableV2) (operation, error) {
 		if !ok {
 			return mismatch(overloads.Matches, args)
 		}
-		re := constant
-		if re == nil {
-			m.charge(checkEvery)
+		re := kept
+		if re.Regexp == nil {
 			var err error
-			if re, err = compilePattern(args[1]); err != nil {
+			if re, err = m.compile(args[1]); err != nil {
 				return types.WrapErr(err)
 			}
-			m.charge(re.size)
 		}
 		m.charge(len(text) * re.size / bytesPerUnit)
 		return types.Bool(re.MatchString(string(text)))
 	}, nil
 }
 
-type pattern struct {
-	*regexp.Regexp
-	size int
-}
-
-func compilePattern(v ref.Val) (*pattern, error) {
-	text, ok := v.(types.String)
-	if !ok || len(text) > maxPattern {
-		return nil, fmt.Errorf("a pattern must be a string of at most %d bytes", maxPattern)
+// compile compiles a pattern once for the evaluation.
+func (m *meter) compile(v ref.Val) (matcher, error) {
+	if text, ok := v.(types.String); ok && m.patterns[string(text)].Regexp != nil {
+		return m.patterns[string(text)], nil
 	}
-	tree, err := syntax.Parse(string(text), syntax.Perl)
+	m.charge(checkEvery)
+	text, size, err := measure(v)
 	if err != nil {
-		return nil, err
+		return matcher{}, err
 	}
-	size := patternSize(tree)
-	if size > 10*maxPattern {
-		return nil, fmt.Errorf("the pattern's repeats expand it beyond the limit of %d parts", 10*maxPattern)
+	m.charge(size)
+	re, err := regexp.Compile(text)
+	if m.patterns == nil {
+		m.patterns = map[string]matcher{}
 	}
-	re, err := regexp.Compile(string(text))
-	return &pattern{re, size}, err
+	m.patterns[text] = matcher{re, size}
+	return m.patterns[text], err
 }
 
-func patternSize(re *syntax.Regexp) int {
-	size := 1
-	if re.Op == syntax.OpLiteral {
-		size = len(re.Rune)
+func measure(v ref.Val) (text string, size int, err error) {
+	s, ok := v.(types.String)
+	if !ok || len(s) > maxPatternBytes {
+		return "", 0, fmt.Errorf("a pattern must be a string of at most %d bytes", maxPatternBytes)
 	}
-	for _, sub := range re.Sub {
-		size += patternSize(sub)
+	if size, err = pattern.Size(string(s)); size > maxPatternSize {
+		err = fmt.Errorf("the pattern's repeats expand it beyond the limit of %d parts", maxPatternSize)
 	}
-	return size * max(re.Min, re.Max, 1)
+	return string(s), size, err
 }

@@ -15,13 +15,6 @@ import (
 	"github.com/google/cel-go/common/types/ref"
 )
 
-// The time to check types grows with the square of the calls, lists and maps,
-// and can double with each key of a map literal that is not a constant.
-const (
-	maxOperations   = 400
-	maxComputedKeys = 8
-)
-
 // Vars gives the variables their values: a [Value], a json.RawMessage, a
 // time.Time or anything that encodes as JSON.
 type Vars map[string]any
@@ -86,28 +79,6 @@ func firstIssue(issues *cel.Issues) error {
 	first := issues.Errors()[0]
 	message := strings.TrimSuffix(first.Message, " (in container '')")
 	return &Error{max(first.Location.Line(), 1), max(first.Location.Column(), 0) + 1, message}
-}
-
-// checkable refuses an expression whose types would take long to check.
-func checkable(root ast.Expr) error {
-	var operations, computedKeys int
-	ast.PreOrderVisit(root, ast.NewExprVisitor(func(x ast.Expr) {
-		if kind := x.Kind(); kind == ast.CallKind || kind == ast.ListKind || kind == ast.MapKind {
-			operations++
-		}
-		for _, entry := range x.AsMap().Entries() {
-			if entry.AsMapEntry().Key().Kind() != ast.LiteralKind {
-				computedKeys++
-			}
-		}
-	}))
-	switch {
-	case operations > maxOperations:
-		return fmt.Errorf("%w: it has more than %d operators, calls, lists and maps", ErrLimit, maxOperations)
-	case computedKeys > maxComputedKeys:
-		return fmt.Errorf("%w: it has more than %d computed map keys", ErrLimit, maxComputedKeys)
-	}
-	return nil
 }
 
 // Literals returns the constants that the expression passes as the first

@@ -22,6 +22,8 @@ const (
 	maxTools    = 256
 	maxSteps    = 50 // in one list
 	maxServers  = 20
+
+	maxSchemaText = 512 << 10 // in a definition, which bounds the time to compile
 )
 
 var logLevels = map[string]slog.Level{
@@ -36,6 +38,7 @@ type compiler struct {
 
 	problems    Problems
 	credentials []credentialUse
+	schemaText  int
 	exprs, text int // how many expressions so far, and their bytes
 }
 
@@ -123,6 +126,13 @@ func (c *compiler) tool(path string, tool Tool) *CompiledTool {
 func (c *compiler) parameters(path string, raw json.RawMessage) (json.RawMessage, *schema.Schema) {
 	if absent(raw) {
 		raw = json.RawMessage(`{"type":"object","properties":{}}`)
+	}
+	before := c.schemaText
+	if c.schemaText += len(raw); c.schemaText > maxSchemaText {
+		if before <= maxSchemaText {
+			c.problem(path, "a definition's schemas may have at most %d bytes in all", maxSchemaText)
+		}
+		return raw, nil
 	}
 	s, err := schema.CompileParameters(raw)
 	c.check(path, err)

@@ -2,15 +2,16 @@ package schema
 
 import "sync"
 
-// cacheBytes bounds the source text of the schemas that stay compiled.
-const cacheBytes = 2 << 20
+// cacheWeight bounds the schemas that stay compiled, by the bytes of their text
+// and the size of their patterns.
+const cacheWeight = 2 << 20
 
 var compiled cache
 
 type cache struct {
 	mu      sync.RWMutex
 	schemas map[string]*Schema
-	bytes   int
+	weight  int
 }
 
 func (c *cache) get(raw []byte) *Schema {
@@ -28,13 +29,13 @@ func (c *cache) put(raw []byte, s *Schema) {
 	if c.schemas[string(raw)] != nil {
 		return
 	}
-	for victim := range c.schemas { // in random order
-		if c.bytes+len(raw) <= cacheBytes {
+	for text, victim := range c.schemas { // in random order
+		if c.weight+s.weight <= cacheWeight {
 			break
 		}
-		delete(c.schemas, victim)
-		c.bytes -= len(victim)
+		delete(c.schemas, text)
+		c.weight -= victim.weight
 	}
 	c.schemas[string(raw)] = s
-	c.bytes += len(raw)
+	c.weight += s.weight
 }

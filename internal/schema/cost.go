@@ -1,10 +1,14 @@
 package schema
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
+
+	"github.com/turnkeep/turnkeep/agent"
+	"github.com/turnkeep/turnkeep/internal/pattern"
 )
 
 var errExplosive = &Error{[]string{"too costly to check: the schema's references repeat too often for this value"}}
@@ -58,13 +62,50 @@ func affordable(s *jsonschema.Schema, v any, depth int, budget *int) bool {
 	return all(v, same...)
 }
 
-func hasReference(doc any) bool {
+// A census counts what makes a schema costly to compile and to keep.
+type census struct {
+	objects  int // the compiler's time grows with their square
+	patterns int // their size in all
+	refers   bool
+}
+
+func (c *census) count(doc any) {
 	switch doc := doc.(type) {
 	case map[string]any:
-		return doc["$ref"] != nil || doc["$dynamicRef"] != nil || doc["$recursiveRef"] != nil ||
-			slices.ContainsFunc(slices.Collect(maps.Values(doc)), hasReference)
+		c.objects++
+		c.refers = c.refers || doc["$ref"] != nil || doc["$dynamicRef"] != nil || doc["$recursiveRef"] != nil
+		if text, ok := doc["pattern"].(string); ok {
+			c.measure(text)
+		}
+		named, _ := doc["patternProperties"].(map[string]any)
+		for text := range named {
+			c.measure(text)
+		}
+		for _, v := range doc {
+			c.count(v)
+		}
 	case []any:
-		return slices.ContainsFunc(doc, hasReference)
+		for _, v := range doc {
+			c.count(v)
+		}
+	case bool:
+		c.objects++ // true is a schema too
 	}
-	return false
+}
+
+func (c *census) measure(text string) {
+	size, _ := pattern.Size(text) // the compiler says where a bad one is
+	c.patterns += size
+}
+
+// check refuses a schema, of so many bytes, that would take long to compile.
+func (c *census) check(bytes int) error {
+	const maxObjects = 5000
+	if c.objects > maxObjects {
+		return fmt.Errorf("%w: the schema has %d objects and booleans, want at most %d", agent.ErrTooLarge, c.objects, maxObjects)
+	}
+	if limit := 10_000 + 4*bytes; c.patterns > limit {
+		return fmt.Errorf("%w: repeats expand the schema's patterns to %d parts, want at most %d; use maxLength", agent.ErrTooLarge, c.patterns, limit)
+	}
+	return nil
 }

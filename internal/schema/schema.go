@@ -29,6 +29,7 @@ const (
 type Schema struct {
 	root   *jsonschema.Schema
 	refers bool // without references, work is at most the schema's size times the value's
+	weight int  // in the cache
 }
 
 // Compile compiles a schema, by default of draft 2020-12. Formats are asserted
@@ -46,6 +47,11 @@ func Compile(raw json.RawMessage) (*Schema, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: the schema is %w", agent.ErrInvalid, err)
 	}
+	var found census
+	found.count(doc)
+	if err := found.check(len(raw)); err != nil {
+		return nil, err
+	}
 	c := jsonschema.NewCompiler()
 	c.AssertFormat()
 	c.UseLoader(noLoader{})
@@ -59,7 +65,7 @@ func Compile(raw json.RawMessage) (*Schema, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: bad schema: %s", agent.ErrInvalid, strings.ReplaceAll(err.Error(), location, ""))
 	}
-	s := &Schema{root, hasReference(doc)}
+	s := &Schema{root, found.refers, len(raw) + found.patterns}
 	compiled.put(raw, s)
 	return s, nil
 }

@@ -162,3 +162,16 @@ func BenchmarkCoerce(b *testing.B) {
 		})
 	}
 }
+
+func TestSchemasThatAreCostlyToCompileAreRefused(t *testing.T) {
+	repeats := strings.Repeat("(a{1000})", 100)
+	for _, raw := range []string{
+		`{"pattern":"` + repeats + `"}`,
+		`{"patternProperties":{"` + repeats + `":{}}}`,
+		`{"anyOf":[` + strings.Repeat("{},true,", 2500) + `{}]}`,
+	} {
+		if _, err := schema.Compile(json.RawMessage(raw)); !errors.Is(err, agent.ErrTooLarge) {
+			t.Errorf("%.40s: %v", raw, err)
+		}
+	}
+}
