@@ -141,11 +141,28 @@ func TestEveryProblemIsReportedWithItsPlace(t *testing.T) {
 	}
 }
 
+func TestProblemsQuoteNoHeaderEvenUnderAMiscasedKey(t *testing.T) {
+	_, err := must(definition.NewBuilder(host(nil))).Load(expand(`preActions: [{action: echo, input: {Headers: {K: {expr: "'a' hunter2"}}}}]`))
+	if err == nil || strings.Contains(err.Error(), "hunter2") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestTooManyExpressionsAreRefused(t *testing.T) {
 	main := "[" + strings.Repeat(`{"expr": "1"},`, 6000) + "1]"
 	_, err := must(definition.NewBuilder(host(nil))).BuildTool(definition.Tool{Name: "t", Output: definition.Output{Main: []byte(main)}})
 	if problems, _ := errors.AsType[definition.Problems](err); len(problems) != 1 || problems[0].Path != "output.main[5000]" {
 		t.Errorf("got %.300v", err)
+	}
+}
+
+func TestTooMuchSchemaIsRefused(t *testing.T) {
+	def := definition.Definition{Model: definition.Model{Provider: "scripted"}}
+	for i := range 8 {
+		def.Tools = append(def.Tools, definition.Tool{Name: fmt.Sprint("t", i), Parameters: []byte(`{"title":"` + strings.Repeat("x", 100<<10) + `"}`)})
+	}
+	if problems := must(definition.NewBuilder(host(nil))).Validate(&def); len(problems) != 1 || problems[0].Path != "tools[5].parameters" {
+		t.Errorf("got %v", problems)
 	}
 }
 

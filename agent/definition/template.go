@@ -70,7 +70,7 @@ func (c *compiler) template(root string, input *document.Node, rules templateRul
 			return out, false
 		}
 		isURL := rules.http && n == url
-		if p := c.expression(path, n, rules.steps, isURL, strings.HasPrefix(path, root+".headers")); p != nil {
+		if p := c.expression(path, n, rules.steps, isURL, strings.HasPrefix(strings.ToLower(path[len(root):]), ".headers")); p != nil {
 			t.holes = append(t.holes, hole{len(out), path, p})
 			if isURL {
 				t.urlPrefix = p.Prefix()

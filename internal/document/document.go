@@ -73,9 +73,13 @@ var quotedStart = regexp.MustCompile(`^\s*(?:[\[{][\s\[{]*["/]|//|/\*)`)
 
 // Parse reads JSON or YAML, in UTF-8 or, after a byte order mark, UTF-16. It
 // fails with [Errors] or [agent.ErrTooLarge].
-func Parse(data []byte) (*Doc, error) {
-	if len(data) > MaxSize {
-		return nil, fmt.Errorf("%w: the document has %d bytes, want at most %d", agent.ErrTooLarge, len(data), MaxSize)
+func Parse(data []byte) (*Doc, error) { return ParseUpTo(data, MaxSize) }
+
+// ParseUpTo is like Parse with another limit on the size of data. What aliases
+// may add stays the same.
+func ParseUpTo(data []byte, maxBytes int) (*Doc, error) {
+	if len(data) > maxBytes {
+		return nil, fmt.Errorf("%w: the document has %d bytes, want at most %d", agent.ErrTooLarge, len(data), maxBytes)
 	}
 	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	if err != nil {

@@ -108,6 +108,13 @@ func TestHugeDocumentsAreRefused(t *testing.T) {
 	}
 }
 
+func TestTheLimitCanBeRaised(t *testing.T) {
+	data := []byte("a: 1\n" + strings.Repeat("\n", document.MaxSize))
+	if doc, err := document.ParseUpTo(data, len(data)); err != nil || string(doc.JSON) != `{"a":1}` {
+		t.Error(err)
+	}
+}
+
 func FuzzParse(f *testing.F) {
 	f.Add(asJSON)
 	f.Add(asYAML)
