@@ -149,7 +149,7 @@ func (b *binder) fixValue(s *slot) error {
 		}
 		return nil // the rest is known only at a call
 	}
-	source, _ := json.Marshal(s.source.Schema) // it was decoded from JSON
+	source, _ := json.Marshal(s.source.Schema()) // it was decoded from JSON
 	rule, err := schema.Compile(source)
 	if err == nil {
 		value, err = rule.Coerce(value)

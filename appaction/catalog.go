@@ -58,6 +58,7 @@ type action struct {
 	input         *schema.Schema
 	fields        []*field
 	objects       [][]string // that every input has
+	choices       []flat.Choice
 }
 
 // Register adds an app, or replaces the one with its ID, in this process. Tools
@@ -115,7 +116,11 @@ func compile(a Action) (*action, error) {
 		return nil, err
 	}
 	a.Title, a.Version = cmp.Or(a.Title, naming.Label(a.Name)), cmp.Or(a.Version, digest(string(a.Kind), string(a.Input))[:8])
-	return &action{Action: a, input: input, fields: suggest(flattened.Fields), objects: flattened.Objects}, nil
+	fields := suggest(flattened.Fields)
+	for _, c := range flattened.Choices {
+		choice(c).suggest(fields)
+	}
+	return &action{Action: a, input: input, fields: fields, objects: flattened.Objects, choices: flattened.Choices}, nil
 }
 
 // reason returns an error's text without the sentinel's.

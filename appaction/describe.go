@@ -2,9 +2,8 @@ package appaction
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
-	"maps"
+	"regexp"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -49,7 +48,7 @@ func (f *form) describe() (err error) {
 		use = "When to use: " + sentence(f.UseWhen)
 	}
 	// The app's own words give way to the owner's.
-	what := cmp.Or(f.Description, shorten(sentence(cmp.Or(f.action.Description, f.action.Title)), max(80, descriptionRoom-1-utf8.RuneCountInString(use))))
+	what := cmp.Or(f.Description, excerpt(cmp.Or(f.action.Description, f.action.Title), max(80, descriptionRoom-1-utf8.RuneCountInString(use))))
 	text := strings.TrimSpace(what + " " + use)
 	if f.description = shorten(text, descriptionRoom); f.description != text {
 		f.warnings = append(f.warnings, fmt.Sprintf("use_when is cut short, to keep the description within %d characters", maxDescription))
@@ -62,7 +61,7 @@ func (f *form) describe() (err error) {
 	if err != nil {
 		return invalid("fields: %w", err)
 	}
-	if f.parameters, err = encode(parameters); err == nil {
+	if f.parameters, err = flat.Encode(parameters); err == nil {
 		f.arguments, err = schema.CompileParameters(f.parameters)
 	}
 	return err
@@ -71,8 +70,8 @@ func (f *form) describe() (err error) {
 func parametersOf(asked []*slot) (flat.Schema, error) {
 	properties, required := flat.Schema{}, []string{}
 	for _, s := range asked {
-		property := maps.Clone(s.source.Schema)
-		property["description"] = cmp.Or(s.setting.Description, s.generatedDescription())
+		property := s.source.Schema()
+		property["description"] = cmp.Or(s.setting.Description, s.generatedDescription(property))
 		if s.columns != nil {
 			items, err := parametersOf(askedOf(s.columns))
 			if err != nil {
@@ -90,22 +89,35 @@ func parametersOf(asked []*slot) (flat.Schema, error) {
 	return flat.Schema{"type": "object", "properties": properties, "required": required, "additionalProperties": false}, nil
 }
 
-func (s *slot) generatedDescription() string {
-	text := shorten(sentence(cmp.Or(s.Description, s.label)), maxFieldDescription)
+func (s *slot) generatedDescription(rule flat.Schema) string {
+	text := excerpt(cmp.Or(s.Description, s.label), maxFieldDescription)
 	written := cmp.Or(notations[s.Format], notations[s.Type])
-	if rule := s.source.Schema; rule["minimum"] != nil || rule["maximum"] != nil {
-		written.example = textOf(cmp.Or(rule["minimum"], rule["maximum"]))
+	if rule["minimum"] != nil || rule["maximum"] != nil {
+		written.example = flat.Text(cmp.Or(rule["minimum"], rule["maximum"]))
 	}
-	if values, _ := s.source.Schema["enum"].([]any); len(values) > 0 {
-		written.how, written.example = "one of the listed values", textOf(values[0])
+	if values, _ := rule["enum"].([]any); len(values) > 0 {
+		written.how, written.example = "one of the listed values", flat.Text(values[0])
 	}
 	if written.how != "" {
 		text += " Format: " + written.how + "."
 	}
-	if example := cmp.Or(textOf(s.source.Example), written.example); example != "" && len(example) <= 200 && s.columns == nil {
+	if example := cmp.Or(flat.Text(s.source.Example), written.example); example != "" && len(example) <= 200 && s.columns == nil {
 		text += " Example: " + example
 	}
 	return strings.TrimSpace(text)
+}
+
+var markdownLink = regexp.MustCompile(`\[([^\[\]]*)\]\((?:https?:|[/#])[^()\s]*\)`)
+
+// excerpt returns the start of an app's documentation on one line, in whole
+// sentences if it can, and without links that a model cannot follow.
+func excerpt(text string, limit int) string {
+	text = sentence(strings.Join(strings.Fields(markdownLink.ReplaceAllString(text, "$1")), " "))
+	short := shorten(text, limit)
+	if end := strings.LastIndex(short, ". "); short != text && end > len(short)/3 {
+		return short[:end+1]
+	}
+	return short
 }
 
 func sentence(text string) string {
@@ -121,13 +133,4 @@ func shorten(text string, limit int) string {
 		return text
 	}
 	return string([]rune(text)[:limit-1]) + "…"
-}
-
-// encode is [json.Marshal] without the escapes for HTML, which cost a model tokens.
-func encode(v any) (json.RawMessage, error) {
-	var b strings.Builder
-	e := json.NewEncoder(&b)
-	e.SetEscapeHTML(false)
-	err := e.Encode(v)
-	return json.RawMessage(strings.TrimSuffix(b.String(), "\n")), err
 }

@@ -137,7 +137,7 @@ func suggest(sources []flat.Field) []*field {
 }
 
 func (f *field) suggestMode(siblings []*field) {
-	if f.Type == "string" && f.Format == "" && f.source.Schema["enum"] == nil && naming.Phone(f.Key) {
+	if f.Type == "string" && f.Format == "" && !f.source.Enum && naming.Phone(f.Key) {
 		f.Format = formatPhone
 	}
 	switch hint := Mode(f.source.Mode); {
@@ -152,8 +152,15 @@ func (f *field) suggestMode(siblings []*field) {
 	default:
 		f.Mode = ModeAI
 	}
-	// A list that must be given, but of which no column must, would have nothing to give.
-	if f.Mode == ModeAI && !slices.ContainsFunc(f.columns, func(c *field) bool { return c.Mode == ModeAI }) {
+	if f.Mode == ModeAI {
+		f.ask()
+	}
+}
+
+// ask suggests that the model fill f.
+func (f *field) ask() {
+	// A list of which no column must be given would have nothing to give.
+	if f.Mode = ModeAI; !slices.ContainsFunc(f.columns, func(c *field) bool { return c.Mode == ModeAI }) {
 		for _, c := range f.columns {
 			c.Mode, c.Variable = ModeAI, ""
 		}
@@ -163,10 +170,12 @@ func (f *field) suggestMode(siblings []*field) {
 // rowColumn returns the field that a column of a spreadsheet row stands for.
 func rowColumn(s FieldSetting) *field {
 	kind := cmp.Or(s.Type, "string")
-	source := flat.Field{Path: []string{s.Key}, Type: kind, Format: s.Format, Required: !s.Optional, Schema: flat.Schema{"type": kind}}
-	if s.Format != "" {
-		source.Schema["format"] = s.Format
-	}
+	source := flat.Field{Path: []string{s.Key}, Type: kind, Format: s.Format, Required: !s.Optional, Schema: func() flat.Schema {
+		if s.Format == "" {
+			return flat.Schema{"type": kind}
+		}
+		return flat.Schema{"type": kind, "format": s.Format}
+	}}
 	return suggest([]flat.Field{source})[0]
 }
 

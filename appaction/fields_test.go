@@ -264,3 +264,25 @@ func TestAVariablesValueIsNotQuotedToTheModel(t *testing.T) {
 		t.Errorf("got %s", got)
 	}
 }
+
+func TestAToolCannotLeaveOffAllThatItsActionNeedsOneOf(t *testing.T) {
+	const members = `"properties":{"assignee":{"type":"string"},"source":{"required":["branch"],"properties":{"branch":{"type":"string"},"dir":{"type":"string"}}}}`
+	for rule, c := range map[string]struct{ key, args, sent string }{
+		`"anyOf":[{"required":["source"]},{"required":["assignee"]}]`: {"branch", `{"branch":"a"}`, `{"body":{"source":{"branch":"a"}}}`},
+		`"minProperties":1`: {"assignee", `{"assignee":"a"}`, `{"body":{"assignee":"a"}}`},
+	} {
+		r := newRig(t, appaction.Config{})
+		r.offer(appaction.Action{Name: "book", Input: json.RawMessage(`{"required":["body"],"properties":{"body":{` + members + "," + rule + `}}}`)})
+		r.call(r.direct(), c.args, done)
+		equal(t, r.sent(), []string{c.sent})
+		off := appaction.FieldSetting{Key: c.key, Mode: appaction.ModeOff}
+		refuses(t, errOf(r.CreateTool(owner, tenant, spec(appaction.Spec{Fields: []appaction.FieldSetting{off}}))), agent.ErrInvalid, "assignee", "source", "cannot all be off")
+	}
+}
+
+func TestAnAppsDocumentationIsCutToWholeSentencesWithoutLinks(t *testing.T) {
+	r := newRig(t, appaction.Config{})
+	r.offer(appaction.Action{Name: "book", Description: "Books a [repair](https://example.com/docs#repair).\n\n" + strings.Repeat("It needs a scope. ", 100)})
+	description := must(r.Preview(owner, tenant, "", spec(appaction.Spec{})))(t).Description
+	holds(t, description, "Books a repair. It needs", "It needs a scope. If it returns a summary")
+}

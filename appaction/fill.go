@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/turnkeep/turnkeep/appaction/internal/flat"
 	"github.com/turnkeep/turnkeep/appaction/internal/template"
 )
 
@@ -29,7 +30,7 @@ func (f *form) fill(args arguments, vars map[string]string) (json.RawMessage, er
 	for _, path := range f.action.objects {
 		descend(input, path)
 	}
-	raw, err := encode(input)
+	raw, err := flat.Encode(input)
 	if err == nil {
 		raw, err = f.action.input.Coerce(raw)
 	}
@@ -133,7 +134,7 @@ func (f filler) expand(s *slot) (v any, ok bool, err error) {
 	v = mapLeaves(s.fixed, func(t template.Template) any {
 		return t.Expand(func(name string) string {
 			if !slices.Contains(f.variables, name) {
-				return textOf(f.args[name])
+				return flat.Text(f.args[name])
 			}
 			text, missing := f.variable(s, name)
 			if err == nil {
@@ -177,7 +178,7 @@ func labelled(asked []*slot, args arguments) (values []string) {
 }
 
 func labelValue(label string, v any) string {
-	if text := textOf(v); text != "" {
+	if text := flat.Text(v); text != "" {
 		return label + ": " + text
 	}
 	return label + ": (empty)"
@@ -185,16 +186,4 @@ func labelValue(label string, v any) string {
 
 func summary(title string, values []string) string {
 	return strings.TrimSpace(sentence(title) + " " + strings.Join(values, "; "))
-}
-
-// textOf returns a decoded JSON value as text.
-func textOf(v any) string {
-	switch v := v.(type) {
-	case nil:
-		return ""
-	case string:
-		return v
-	}
-	raw, _ := encode(v) // it was decoded from JSON
-	return string(raw)
 }

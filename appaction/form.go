@@ -1,6 +1,7 @@
 package appaction
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"unicode/utf8"
@@ -101,6 +102,9 @@ func (s *Service) bind(a *action, settings Settings) (*form, error) {
 	b := binder{form: f}
 	if f.slots, err = b.slots(a.fields, f.Fields, nil); err == nil {
 		err = b.checkNames(s.knowsVariable)
+	}
+	for _, c := range a.choices {
+		err = cmp.Or(err, choice(c).check(f.slots))
 	}
 	if err != nil {
 		return nil, invalid("fields: %w", err)

@@ -144,7 +144,7 @@ func (c *call) split(ctx context.Context, raw json.RawMessage) (json.RawMessage,
 	args := arguments{}
 	for _, name := range slices.Sorted(maps.Keys(values)) {
 		if slices.Contains(c.form.variables, name) {
-			c.vars[name] = textOf(values[name])
+			c.vars[name] = flat.Text(values[name])
 		}
 		if c.form.asks(name) {
 			args[name] = values[name]
@@ -152,7 +152,7 @@ func (c *call) split(ctx context.Context, raw json.RawMessage) (json.RawMessage,
 			return nil, invalid("values: %.70q is neither a parameter of the tool nor a variable", name)
 		}
 	}
-	return encode(args)
+	return flat.Encode(args)
 }
 
 func (c *call) try(ctx context.Context, args json.RawMessage, dry bool) (_ Result, err error) {

@@ -15,6 +15,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -30,7 +31,9 @@ const maxJSON = 64 << 20
 
 // Config configures the app.
 type Config struct {
-	ID, Name string // by default made from the document's title
+	// By default these are made from the document's title. Saved tools refer to
+	// the ID, so set it if the title can change.
+	ID, Name string
 
 	// BaseURL is where requests, and the client's credential, go. By default
 	// it is the document's first server.
@@ -52,6 +55,11 @@ type source struct {
 	definitions map[string]*definition
 }
 
+// filler matches the words of a title that do not tell one app from another.
+var filler = regexp.MustCompile(`^(?:the|api|rest|http|openapi|swagger|v?\d+)$`)
+
+var errNoServer = fmt.Errorf("%w: the document names no absolute server; set BaseURL", agent.ErrInvalid)
+
 var methods = []string{http.MethodGet, http.MethodHead, http.MethodPost, http.MethodPut, http.MethodPatch,
 	http.MethodDelete, http.MethodOptions, http.MethodTrace}
 
@@ -63,8 +71,8 @@ func New(data []byte, cfg Config) (appaction.App, error) {
 	if err != nil {
 		return appaction.App{}, err
 	}
-	title := text(child(s.root, "info")["title"])
-	short := naming.Words(title)
+	title := flat.Text(child(s.root, "info")["title"])
+	short := slices.DeleteFunc(naming.Words(strings.ToLower(title)), filler.MatchString)
 	app := appaction.App{ID: cmp.Or(cfg.ID, naming.Snake("api", short[:min(len(short), 2)]...)), Name: cmp.Or(cfg.Name, title)}
 	names, paths := naming.Set{}, child(s.root, "paths")
 	for _, path := range slices.Sorted(maps.Keys(paths)) {
@@ -80,8 +88,11 @@ func New(data []byte, cfg Config) (appaction.App, error) {
 			if op == nil {
 				continue
 			}
-			name := names.Take(cmp.Or(text(op["operationId"]), naming.Snake("", method, path)))
+			name := names.Take(cmp.Or(flat.Text(op["operationId"]), naming.Snake("", method, path)))
 			action, err := s.action(name, method, path, item, op)
+			if errors.Is(err, errNoServer) {
+				return appaction.App{}, err
+			}
 			if err != nil {
 				app.LeftOut = append(app.LeftOut, appaction.LeftOut{Action: name, Reason: err.Error()})
 				continue
@@ -111,7 +122,7 @@ func parse(data []byte, cfg Config) (*source, error) {
 		data = doc.JSON
 	}
 	s := &source{Config: cfg, definitions: map[string]*definition{}}
-	if flat.Decode(data, &s.root) != nil || !strings.HasPrefix(text(s.root["openapi"]), "3") {
+	if flat.Decode(data, &s.root) != nil || !strings.HasPrefix(flat.Text(s.root["openapi"]), "3") {
 		return nil, fmt.Errorf(`%w: this is not an OpenAPI 3 document, which has "openapi": "3.x.y"; convert Swagger 2 first`, agent.ErrInvalid)
 	}
 	return s, nil
@@ -145,9 +156,9 @@ func (s *source) server(scopes ...object) string {
 	for _, scope := range scopes {
 		if servers := list(scope["servers"]); len(servers) > 0 && s.BaseURL == "" {
 			first, _ := servers[0].(object)
-			url, variables := text(first["url"]), child(first, "variables")
+			url, variables := flat.Text(first["url"]), child(first, "variables")
 			for name := range variables {
-				url = strings.ReplaceAll(url, "{"+name+"}", text(child(variables, name)["default"]))
+				url = strings.ReplaceAll(url, "{"+name+"}", flat.Text(child(variables, name)["default"]))
 			}
 			return url
 		}
@@ -163,16 +174,4 @@ func child(o object, name string) object {
 func list(v any) []any {
 	l, _ := v.([]any)
 	return l
-}
-
-// text returns a JSON value as it goes into a URL, a header or a form.
-func text(v any) string {
-	switch v := v.(type) {
-	case nil:
-		return ""
-	case string:
-		return v
-	}
-	raw, _ := json.Marshal(v) // it was decoded from JSON
-	return string(raw)
 }

@@ -175,6 +175,74 @@ func TestADenseWebOfReferencesGivesABoundedTool(t *testing.T) {
 	}
 }
 
+// web returns a document in which every schema leads to all the others, as in
+// a large API. Each has a required address, and a part that it inherits.
+func web(schemas, operations int) []byte {
+	var paths, components []string
+	for i := range schemas {
+		components = append(components, fmt.Sprintf(`"S%d":{"allOf":[{"$ref":"#/components/schemas/Named"}],"required":["address"],"properties":{
+			"address":{"$ref":"#/components/schemas/Address"},"left":{"$ref":"#/components/schemas/S%d"},"right":{"$ref":"#/components/schemas/S%d"}}}`,
+			i, (2*i+1)%schemas, (2*i+2)%schemas))
+	}
+	for i := range operations {
+		paths = append(paths, fmt.Sprintf(`"/%d":{"post":{"operationId":"op%[1]d","requestBody":{"content":{"application/json":{"schema":{"$ref":"#/components/schemas/S%[1]d"}}}}}}`, i))
+	}
+	return fmt.Appendf(nil, `{"openapi":"3.1.0","paths":{%s},"components":{"schemas":{%s,
+		"Named":{"required":["name"],"properties":{"name":{"type":"string"}}},
+		"Address":{"required":["street"],"properties":{"street":{"type":"string"}}}}}}`, strings.Join(paths, ","), strings.Join(components, ","))
+}
+
+func TestAnActionTakesOnlyTheSchemasNearIt(t *testing.T) {
+	api := newAPI(t)
+	cfg := openapi.Config{BaseURL: api.URL, Client: appaction.OneClient(api.Client())}
+	app, err := openapi.New(web(4000, 1), cfg)
+	host := apptest.New(t, app, err)
+	if size := len(app.Actions[0].Input); size > 30_000 {
+		t.Errorf("the input's schema has %d bytes", size)
+	}
+	host.Tool("op0", ai("body.left.name", "body.left.address.street")).Call(`{"name":"a","street":"b","left_name":"c","address_street":"d"}`, done)
+	apptest.Equal(t, <-api.requests, `POST /0 application/json {"address":{"street":"b"},"left":{"address":{"street":"d"},"name":"c"},"name":"a"}`)
+
+	// Replicas must agree on the action's version.
+	again, err := openapi.New(web(4000, 1), cfg)
+	apptest.Equal(t, apptest.New(t, again, err).Actions[0].Version, host.Actions[0].Version)
+}
+
+func TestABodyWithInheritedRequirementsIsRequired(t *testing.T) {
+	app, err := openapi.New([]byte(`{"openapi":"3.0.0","info":{"title":"The GitHub v3 REST API"},"paths":{"/":{"post":{"operationId":"op",
+		"summary":"Add a user","description":"> Note: Add a user with care.",
+		"requestBody":{"content":{"application/json":{"schema":{"allOf":[{"required":["email"],"properties":{"email":{"type":"string"}}}]}}}}}}}}`), offline)
+	action := apptest.New(t, app, err).Actions[0]
+	apptest.Equal(t, []any{action.ToolName, action.Description, action.Fields[0].Path, action.Fields[0].Mode},
+		[]any{"github_op", "Add a user. > Note: Add a user with care.", "body.email", appaction.ModeAI})
+}
+
+func TestARelativeServerNeedsABaseURL(t *testing.T) {
+	_, err := openapi.New([]byte(`{"openapi":"3.0.0","servers":[{"url":"/v1"}],"paths":{"/":{"get":{}}}}`), openapi.Config{Client: offline.Client})
+	if !errors.Is(err, agent.ErrInvalid) || !strings.Contains(err.Error(), "set BaseURL") {
+		t.Errorf("got %v", err)
+	}
+}
+
+// BenchmarkRegister reads and registers documents whose schemas all lead to each other.
+func BenchmarkRegister(b *testing.B) {
+	for _, size := range []int{100, 1000} {
+		b.Run(fmt.Sprint(size, " operations"), func(b *testing.B) {
+			document := web(size, size)
+			b.ReportAllocs()
+			for b.Loop() {
+				app, err := openapi.New(document, offline)
+				if err == nil {
+					_, err = appaction.New(memory.New(memory.Options{}), appaction.Config{Apps: []appaction.App{app}})
+				}
+				if err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
+	}
+}
+
 func TestThePetstore(t *testing.T) {
 	api := newAPI(t)
 	app, err := openapi.New(corpus.Read(t, "openapi/petstore-openapi.yaml"), openapi.Config{BaseURL: api.URL, Client: appaction.OneClient(api.Client())})

@@ -12,7 +12,9 @@ import (
 	"strings"
 
 	"github.com/turnkeep/turnkeep/appaction"
+	"github.com/turnkeep/turnkeep/appaction/internal/flat"
 	"github.com/turnkeep/turnkeep/appaction/internal/naming"
+	"github.com/turnkeep/turnkeep/internal/endpoint"
 )
 
 // An operation is what it takes to turn an action's input into a request.
@@ -53,6 +55,9 @@ func (s *source) action(name, method, path string, item, spec object) (appaction
 		return appaction.Action{}, fmt.Errorf("its path %.200q does not begin with /", path)
 	}
 	op := &operation{client: s.Client, method: method, base: strings.TrimSuffix(s.server(spec, item, s.root), "/"), path: path}
+	if _, err := endpoint.Parse("", op.base); err != nil {
+		return appaction.Action{}, errNoServer
+	}
 	in := &input{source: s, schema: object{"type": "object"}}
 	if err := in.addParameters(op, slices.Concat(list(spec["parameters"]), list(item["parameters"]))); err != nil {
 		return appaction.Action{}, err
@@ -61,8 +66,8 @@ func (s *source) action(name, method, path string, item, spec object) (appaction
 		return appaction.Action{}, err
 	}
 	schema, err := in.encode()
-	summary, description := strings.TrimSpace(text(spec["summary"])), strings.TrimSpace(text(spec["description"]))
-	if stem := strings.TrimSuffix(summary, "."); !strings.Contains(description, stem) {
+	summary, description := strings.TrimSpace(flat.Text(spec["summary"])), strings.TrimSpace(flat.Text(spec["description"]))
+	if stem := strings.TrimSuffix(summary, "."); !strings.HasPrefix(description, stem) {
 		description = strings.TrimSpace(stem + ". " + description)
 	}
 	action := appaction.Action{Name: name, Title: summary, Description: description, Kind: appaction.Write, Input: schema, Run: op.run}
@@ -78,7 +83,7 @@ func (s *source) action(name, method, path string, item, spec object) (appaction
 type input struct {
 	*source
 	schema object
-	refs   []string
+	refs   links
 }
 
 // add puts a property at a path of the input. A required one makes those around it required.
@@ -116,7 +121,7 @@ func (in *input) addParameters(op *operation, specs []any) error {
 		if err != nil {
 			return err
 		}
-		p := styled(text(spec["name"]), text(spec["in"]), spec)
+		p := styled(flat.Text(spec["name"]), flat.Text(spec["in"]), spec)
 		if !slices.Contains([]string{"path", "query", "header", "cookie"}, p.in) || p.name == "" {
 			return fmt.Errorf("its parameter %.100q is in %.100q, want a name, in path, query, header or cookie", p.name, p.in)
 		}
@@ -132,8 +137,12 @@ func (in *input) addParameters(op *operation, specs []any) error {
 		if schema == nil {
 			schema = object{"type": "string"}
 		}
+		converted := in.described(schema, spec)
+		if o, _ := converted.(object); p.in == "path" && o["type"] == "object" {
+			o["minProperties"] = 1 // an empty segment would lead elsewhere
+		}
 		op.parameters = append(op.parameters, p)
-		add(in.schema, p.in == "path" || spec["required"] == true, in.described(schema, spec), p.in, p.name)
+		add(in.schema, p.in == "path" || spec["required"] == true, converted, p.in, p.name)
 	}
 	return nil
 }
@@ -144,7 +153,7 @@ func styled(name, in string, spec object) parameter {
 	if in == "query" || in == "cookie" {
 		p.style = "form"
 	}
-	p.style = cmp.Or(text(spec["style"]), p.style)
+	p.style = cmp.Or(flat.Text(spec["style"]), p.style)
 	p.explode = spec["explode"] == true || spec["explode"] == nil && p.style == "form"
 	return p
 }
@@ -153,7 +162,7 @@ func styled(name, in string, spec object) parameter {
 func (in *input) described(schema any, holder object) any {
 	converted := in.convert(schema, &in.refs)
 	if o, ok := converted.(object); ok {
-		if description := text(holder["description"]); description != "" {
+		if description := flat.Text(holder["description"]); description != "" {
 			o["description"] = description
 		}
 		if example := holder["example"]; example != nil {
@@ -188,10 +197,22 @@ func (in *input) addBody(op *operation, ref any) error {
 	}
 	op.body = &body{mediaType, how, child(media, "encoding")}
 	// Documents often leave a body optional by oversight. One with required fields is not.
-	target, _ := in.follow(schema) // encode reports a bad reference
-	required := spec["required"] == true || spec["required"] == nil && len(list(target["required"])) > 0
+	required := spec["required"] == true || spec["required"] == nil && in.hasRequired(schema)
 	add(in.schema, required, in.described(schema, spec), "body")
 	return nil
+}
+
+// hasRequired reports whether a schema, or one that it is made of, requires a member.
+func (in *input) hasRequired(schema any) bool {
+	const maxParts = 200
+	for queue, i := []any{schema}, 0; i < min(len(queue), maxParts); i++ {
+		part, _ := in.follow(queue[i]) // encode reports a bad reference
+		if len(list(part["required"])) > 0 {
+			return true
+		}
+		queue = slices.Concat(queue, list(part["allOf"]), list(part["anyOf"]), list(part["oneOf"]))
+	}
+	return false
 }
 
 // choose returns the media type that is easiest to write.
@@ -230,23 +251,16 @@ func (in *input) holdsFile(v any, seen map[string]bool) bool {
 				return true
 			}
 		}
-		return text(v["format"]) == "binary" || v["contentMediaType"] != nil || in.holdsFile(slices.Collect(maps.Values(v)), seen)
+		return flat.Text(v["format"]) == "binary" || v["contentMediaType"] != nil || in.holdsFile(slices.Collect(maps.Values(v)), seen)
 	}
 	return false
 }
 
-// encode returns the schema with the definitions that it reaches.
+// encode returns the schema with the definitions that it needs.
 func (in *input) encode() (json.RawMessage, error) {
-	definitions := object{}
-	for i := 0; i < len(in.refs); i++ {
-		d := in.definitions[in.refs[i]]
-		if definitions[d.name] != nil {
-			continue
-		}
-		if err := in.load(d); err != nil {
-			return nil, err
-		}
-		definitions[d.name], in.refs = d.schema, append(in.refs, d.refs...)
+	definitions, err := in.nearby(in.refs)
+	if err != nil {
+		return nil, err
 	}
 	if len(definitions) > 0 {
 		in.schema["$defs"] = definitions

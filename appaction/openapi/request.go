@@ -19,7 +19,6 @@ import (
 	"github.com/turnkeep/turnkeep/appaction"
 	"github.com/turnkeep/turnkeep/appaction/internal/flat"
 	"github.com/turnkeep/turnkeep/appaction/internal/rest"
-	"github.com/turnkeep/turnkeep/internal/endpoint"
 )
 
 func (op *operation) run(ctx context.Context, c appaction.Connection, raw json.RawMessage) (json.RawMessage, error) {
@@ -35,9 +34,6 @@ func (op *operation) run(ctx context.Context, c appaction.Connection, raw json.R
 }
 
 func (op *operation) request(input object) (r rest.Request, err error) {
-	if _, err := endpoint.Parse("", op.base); err != nil {
-		return r, errors.New("the document names no absolute server; the host must set BaseURL")
-	}
 	r = rest.Request{Method: op.method, Header: http.Header{}}
 	inPath := map[string]string{}
 	var query, cookies []string
@@ -47,7 +43,7 @@ func (op *operation) request(input object) (r rest.Request, err error) {
 			continue
 		}
 		if p.asJSON {
-			raw, _ := json.Marshal(v) // it was decoded from JSON
+			raw, _ := flat.Encode(v) // it was decoded from JSON
 			v = string(raw)
 		}
 		switch p.in {
@@ -106,18 +102,18 @@ func (p parameter) items(v any, escape func(string) string) (parts []string) {
 	switch v := v.(type) {
 	case []any:
 		for _, item := range v {
-			parts = append(parts, escape(text(item)))
+			parts = append(parts, escape(flat.Text(item)))
 		}
 	case object:
 		for _, name := range slices.Sorted(maps.Keys(v)) {
 			if p.explode {
-				parts = append(parts, escape(name)+"="+escape(text(v[name])))
+				parts = append(parts, escape(name)+"="+escape(flat.Text(v[name])))
 			} else {
-				parts = append(parts, escape(name), escape(text(v[name])))
+				parts = append(parts, escape(name), escape(flat.Text(v[name])))
 			}
 		}
 	default:
-		parts = append(parts, escape(text(v)))
+		parts = append(parts, escape(flat.Text(v)))
 	}
 	return parts
 }
@@ -166,7 +162,7 @@ func deep(name string, v any) (pairs []string) {
 			pairs = append(pairs, deep(name+"%5B"+escape(key)+"%5D", v[key])...)
 		}
 	default:
-		pairs = append(pairs, name+"="+escape(text(v)))
+		pairs = append(pairs, name+"="+escape(flat.Text(v)))
 	}
 	return pairs
 }
@@ -178,7 +174,7 @@ func (b *body) write(v any) (data []byte, contentType string, err error) {
 		data, err = json.Marshal(v)
 		return data, b.mediaType, err
 	case b.encoding == asText:
-		return []byte(text(v)), b.mediaType, nil
+		return []byte(flat.Text(v)), b.mediaType, nil
 	case !isObject:
 		return nil, "", errors.New("the body of a form must be an object")
 	case b.encoding == asMultipart:
@@ -188,7 +184,7 @@ func (b *body) write(v any) (data []byte, contentType string, err error) {
 	for _, name := range slices.Sorted(maps.Keys(fields)) {
 		value, style := fields[name], child(b.styles, name)
 		if _, nested := value.(object); nested && style["style"] == nil && style["explode"] == nil {
-			value = text(value) // JSON, unless the document names a style
+			value = flat.Text(value) // JSON, unless the document names a style
 		}
 		if value != nil {
 			pairs = append(pairs, styled(name, "query", style).pairs(value)...)
@@ -206,7 +202,7 @@ func writeMultipart(fields object) (data []byte, contentType string, err error) 
 			values = []any{fields[name]}
 		}
 		for _, value := range values {
-			err = cmp.Or(err, w.WriteField(name, text(value)))
+			err = cmp.Or(err, w.WriteField(name, flat.Text(value)))
 		}
 	}
 	err = cmp.Or(err, w.Close())

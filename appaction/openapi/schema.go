@@ -1,45 +1,23 @@
 package openapi
 
 import (
-	"crypto/sha256"
-	"encoding/json"
-	"fmt"
 	"regexp"
 	"slices"
 
 	"github.com/turnkeep/turnkeep/appaction/internal/flat"
 )
 
-// A definition is a schema that others refer to.
-type definition struct {
-	ref, name string
-	schema    json.RawMessage // once loaded
-	refs      []string
-}
-
-func (s *source) load(d *definition) (err error) {
-	if d.schema != nil {
-		return nil
-	}
-	target, ok := flat.Resolve(s.root, d.ref)
-	if !ok {
-		return dangling(d.ref)
-	}
-	d.schema, err = json.Marshal(s.convert(target, &d.refs))
-	return err
-}
-
 // The keywords that are carried over, by what they hold. A choice is anyOf:
 // the alternatives of a oneOf often overlap, and differ only by a discriminator.
 var (
 	valueKeywords = []string{"type", "title", "description", "example", "enum", "const", "format", "minLength", "maxLength", "minimum", "maximum",
 		"exclusiveMinimum", "exclusiveMaximum", "multipleOf", "minItems", "maxItems", "uniqueItems", "minProperties", "maxProperties"}
-	schemaKeywords = []string{"items", "additionalProperties", "not"}
+	schemaKeywords = []string{"items", "additionalProperties"}
 	listKeywords   = map[string]string{"allOf": "allOf", "anyOf": "anyOf", "oneOf": "anyOf", "prefixItems": "prefixItems"}
 )
 
-// convert returns a request's schema as JSON Schema 2020-12, and appends its references to refs.
-func (s *source) convert(v any, refs *[]string) any {
+// convert returns a request's schema as JSON Schema 2020-12, and adds its references to refs.
+func (s *source) convert(v any, refs *links) any {
 	in, ok := v.(object)
 	if allowed, isBool := v.(bool); isBool {
 		return allowed
@@ -62,10 +40,8 @@ func (s *source) convert(v any, refs *[]string) any {
 		}
 	}
 	if ref, ok := in["$ref"].(string); ok {
-		if s.definitions[ref] == nil {
-			s.definitions[ref] = &definition{ref: ref, name: fmt.Sprintf("%.6x", sha256.Sum256([]byte(ref)))}
-		}
-		out["$ref"], *refs = "#/$defs/"+s.definitions[ref].name, append(*refs, ref)
+		d := s.definition(ref)
+		out["$ref"], refs.needed = "#/$defs/"+d.name, append(refs.needed, d)
 	}
 	// Go cannot check every pattern that JavaScript can. The app still does.
 	if pattern, ok := in["pattern"].(string); ok {
@@ -81,21 +57,32 @@ func (s *source) convert(v any, refs *[]string) any {
 }
 
 // convertProperties leaves out those that only responses have.
-func (s *source) convertProperties(in, out object, refs *[]string) {
-	properties, readOnly := object{}, map[string]bool{}
+func (s *source) convertProperties(in, out object, refs *links) {
+	required := map[string]bool{}
+	for _, name := range list(in["required"]) {
+		required[flat.Text(name)] = true
+	}
+	properties := object{}
+	var optional links
 	for name, property := range child(in, "properties") {
 		own, _ := property.(object)
 		target, _ := s.follow(property) // encode reports a bad reference
-		if readOnly[name] = own["readOnly"] == true || target["readOnly"] == true; !readOnly[name] {
+		switch {
+		case own["readOnly"] == true || target["readOnly"] == true:
+			delete(required, name)
+		case required[name]:
 			properties[name] = s.convert(property, refs)
+		default:
+			properties[name] = s.convert(property, &optional)
 		}
 	}
+	refs.optional = append(append(refs.optional, optional.needed...), optional.optional...)
 	if len(properties) > 0 {
 		out["properties"] = properties
 	}
 	for _, name := range list(in["required"]) {
-		if name := text(name); !readOnly[name] && !slices.Contains(list(out["required"]), any(name)) {
-			out["required"] = append(list(out["required"]), name)
+		if name := flat.Text(name); required[name] {
+			out["required"], required[name] = append(list(out["required"]), name), false
 		}
 	}
 }
@@ -115,14 +102,14 @@ func upgrade(in, out object) object {
 		values = slices.Clone(values)
 		for i, value := range values {
 			if value != nil {
-				values[i] = text(value)
+				values[i] = flat.Text(value)
 			}
 		}
 		out["enum"] = values
 	}
 	for _, keyword := range []string{"title", "description"} {
 		if value := out[keyword]; value != nil {
-			out[keyword] = text(value)
+			out[keyword] = flat.Text(value)
 		}
 	}
 	name, typed := out["type"].(string)

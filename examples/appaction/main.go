@@ -55,9 +55,12 @@ func listTools(ctx context.Context, file string, stdout, stderr io.Writer) error
 	if err != nil {
 		return err
 	}
-	app, err := openapi.New(document, openapi.Config{Client: func(context.Context, appaction.Connection) (*http.Client, error) {
-		return nil, errors.New("a preview sends nothing")
-	}})
+	app, err := openapi.New(document, openapi.Config{
+		BaseURL: "http://127.0.0.1", // a document need not name its server
+		Client: func(context.Context, appaction.Connection) (*http.Client, error) {
+			return nil, errors.New("a preview sends nothing")
+		},
+	})
 	if err != nil {
 		return fmt.Errorf("%s: %w", file, err)
 	}

@@ -34,7 +34,7 @@ func TestADocumentsToolsArePrintedOneALine(t *testing.T) {
 		if err := json.Unmarshal([]byte(line), &tool); err != nil || tool.Description == "" || tool.Parameters == nil {
 			t.Errorf("%s: %v", line, err)
 		}
-		names = append(names, strings.TrimPrefix(tool.Name, "clinica_api_"))
+		names = append(names, strings.TrimPrefix(tool.Name, "clinica_"))
 	}
 	if got := strings.Join(names, " "); got != "post_notes put_note patch_note list_visits book_visit ring" {
 		t.Errorf("got %s", got)

@@ -2,7 +2,6 @@
 package flat
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"maps"
@@ -24,8 +23,11 @@ type Field struct {
 	Type, Format      string
 	Description, Mode string
 	Example           any
-	Schema            Schema  // for a model
+	Enum              bool
 	Columns           []Field // of a list of objects
+
+	// Schema writes the schema for a model, which few of an app's fields ever need.
+	Schema func() Schema
 
 	// Required says that every input has the field. If it is Needed but not
 	// required, it is required in the optional object whose path is Group.
@@ -37,6 +39,14 @@ type Field struct {
 type Input struct {
 	Fields  []Field    // the required ones first
 	Objects [][]string // those that every input has, even if empty
+	Choices []Choice
+}
+
+// A Choice says that the object at Path, which every input has, needs all the
+// members of at least one option.
+type Choice struct {
+	Path    []string
+	Options [][]string
 }
 
 type walker struct {
@@ -65,17 +75,13 @@ func Flatten(schema []byte) (Input, error) {
 	return w.Input, nil
 }
 
-// Decode is [json.Unmarshal] with exact numbers.
-func Decode(data []byte, v any) error {
-	d := json.NewDecoder(bytes.NewReader(data))
-	d.UseNumber()
-	return d.Decode(v)
-}
-
 // members returns the fields of an object, or with cells the columns of a list's item.
 func (w *walker) members(s Schema, parent Field, within []string, cells bool) []Field {
 	properties, names := object(s["properties"]), required(s)
 	mandatory := len(names)
+	if options := w.options(s); parent.Required && !cells && options != nil {
+		w.Choices = append(w.Choices, Choice{parent.Path, options})
+	}
 	for _, name := range slices.Sorted(maps.Keys(properties)) {
 		if !slices.Contains(names[:mandatory], name) {
 			names = append(names, name)
@@ -109,6 +115,27 @@ func (w *walker) members(s Schema, parent Field, within []string, cells bool) []
 	return fields
 }
 
+// options returns the sets of an object's members, of which it needs one.
+func (w *walker) options(s Schema) (options [][]string) {
+	properties := object(s["properties"])
+	for _, choice := range list(s["anyOf"]) {
+		alternative, _ := w.merge(choice)
+		names := required(alternative)
+		if len(names) == 0 {
+			return nil
+		}
+		if !slices.ContainsFunc(names, func(name string) bool { return properties[name] == nil }) {
+			options = append(options, names)
+		}
+	}
+	if options == nil && s["minProperties"] == json.Number("1") && len(required(s)) == 0 {
+		for _, name := range slices.Sorted(maps.Keys(properties)) {
+			options = append(options, []string{name})
+		}
+	}
+	return options
+}
+
 func rank(f Field) int {
 	if f.Required {
 		return 0
@@ -126,12 +153,15 @@ func divisible(s Schema) bool {
 
 func (w *walker) describe(f *Field, s Schema, within []string) {
 	w.count++
-	f.Type, f.Format, f.Mode = typeOf(s), text(s["format"]), text(s["x-mode"])
-	f.Description = cmp.Or(text(s["description"]), text(s["title"]))
+	f.Type, f.Format, f.Mode = typeOf(s), Text(s["format"]), Text(s["x-mode"])
+	f.Description = cmp.Or(Text(s["description"]), Text(s["title"]))
 	f.Example = s["example"]
 	if examples := list(s["examples"]); len(examples) > 0 {
 		f.Example = examples[0]
 	}
-	budget := maxInlineNodes
-	f.Schema = w.inline(s, within, 0, &budget)
+	f.Enum = s["enum"] != nil
+	f.Schema = func() Schema {
+		budget := maxInlineNodes
+		return w.inline(s, within, 0, &budget)
+	}
 }

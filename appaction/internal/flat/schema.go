@@ -151,8 +151,9 @@ func (w *walker) inline(s Schema, within []string, depth int, budget *int) Schem
 	return out
 }
 
+// revisits reports a cycle. Two schemas that only inherit from the same one are none.
 func revisits(within, refs []string) bool {
-	return slices.ContainsFunc(refs, func(ref string) bool { return slices.Contains(within, ref) })
+	return len(refs) > 0 && !slices.ContainsFunc(refs, func(ref string) bool { return !slices.Contains(within, ref) })
 }
 
 // typeOf returns the one type, besides null, that a merged schema allows, or [Any].
@@ -197,7 +198,7 @@ func required(s Schema) []string {
 	var names []string
 	seen := map[string]bool{}
 	for _, v := range list(s["required"]) {
-		if name := text(v); !seen[name] {
+		if name := Text(v); !seen[name] {
 			names, seen[name] = append(names, name), true
 		}
 	}
@@ -214,9 +215,4 @@ func object(v any) Schema {
 func list(v any) []any {
 	l, _ := v.([]any)
 	return slices.Clip(l)
-}
-
-func text(v any) string {
-	s, _ := v.(string)
-	return s
 }

@@ -27,8 +27,10 @@ var (
 	internalWords = set(`id ids uuid guid gid oid sid sha etag version rev revision`)
 	// What people ask about first.
 	leadingWords = set(`name title subject summary description body text message note content state status number total count
-		amount price currency email phone login label labels date time start end due value values range error errors items results`)
-	pageLinks = set(`html web browser permalink link hangout`)
+		amount price cost fee balance currency email phone login label labels date time start end due value values range error errors items results`)
+	// An object with one of these names is one value in parts, as {"economy": 87} is a price.
+	compoundWords = set(`price prices cost costs fee fees amount total totals balance start end address`)
+	pageLinks     = set(`html web browser permalink link hangout`)
 )
 
 // A node is a value that may go into the result.
@@ -178,7 +180,9 @@ func (r *reader) member(n *node, name string, in scope, depth int) error {
 		return r.SkipValue()
 	}
 	m := &node{parent: n, name: name, id: internal, rank: n.rank + 2}
-	if len(words) > 0 && leadingWords[words[len(words)-1]] {
+	if len(words) > 0 && compoundWords[words[len(words)-1]] {
+		m.rank -= 2
+	} else if len(words) > 0 && leadingWords[words[len(words)-1]] {
 		m.rank--
 	}
 	err := r.value(m, in, depth)

@@ -45,6 +45,9 @@ func secretName(words []string) bool {
 	if len(words) == 0 || aboutWords[words[len(words)-1]] {
 		return false
 	}
+	if len(words) == 1 && (words[0] == "pass" || words[0] == "auth") { // but not a boarding pass
+		return true
+	}
 	for i, w := range words {
 		if secretWords[w] || i > 0 && (w == "key" || w == "keys") && keyKinds[words[i-1]] ||
 			strings.HasSuffix(w, "password") || strings.HasSuffix(w, "secret") || strings.HasSuffix(w, "token") {
@@ -122,6 +125,9 @@ func secrets(text string, opaque bool) []span {
 			from := start
 			for from > 0 && inWord(text[from-1], "+/") {
 				from--
+			}
+			if slash := strings.IndexByte(text[from:start], '/'); slash >= 0 && from > 0 && inWord(text[from-1], "_-.") {
+				from += slash + 1 // that was the end of a name in a link
 			}
 			end += run(rest, "_-.+/=")
 			found = append(found, span{from, end})

@@ -61,10 +61,11 @@ func TestShape(t *testing.T) {
 		paths                []string
 	}{
 		{name: "ids and versions go", raw: `{"id":1,"node_id":"x","userIDs":[1],"etag":"e","_rev":2,"__v":0,"apiVersion":"3","paid":true,"valid":"yes"}`, want: `{"paid":true,"valid":"yes"}`},
-		{name: "secrets go by name", raw: `{"accessToken":"a","api_key":"b","auth":{"Password":"c"},"pin":1234,"has_password":true,"token_type":"user"}`, want: `{"auth":{},"has_password":true,"token_type":"user"}`},
+		{name: "secrets go by name", raw: `{"accessToken":"a","api_key":"b","login":{"Password":"c","pass":"d"},"auth":"e","pin":1234,"boarding_pass":"7A","has_password":true,"token_type":"user"}`, want: `{"login":{},"boarding_pass":"7A","has_password":true,"token_type":"user"}`},
 		{name: "a named value goes", raw: `[{"value":"hunter2","name":"DB_PASSWORD"},{"name":"size","value":"L"}]`, want: `[{"name":"DB_PASSWORD"},{"name":"size","value":"L"}]`},
 		{name: "a named value goes even if selected", raw: `[{"name":"DB_PASSWORD","value":"hunter2"}]`, paths: []string{"value"}, want: `[{}]`},
 		{name: "an API's addresses go", raw: `{"url":"https://api.example.com/pets/7","link":"https://example.com/rex"}`, want: `{"link":"https://example.com/rex"}`, cut: "1 field"},
+		{name: "a link keeps its host", raw: `"https://docs.example.com/d/1qFo9cWEGi7JqeOGvSs93SyFdsSI8J30"`, want: `"https://docs.example.com/[removed]"`},
 		{name: "lists are cut", raw: `[1,2,3,4,5,6,7,8,9,10,11,12]`, want: `[1,2,3,4,5,6,7,8,9,10]`, cut: "2 items"},
 		{name: "texts are cut by characters", raw: `"` + strings.Repeat("é", 501) + `"`, want: `"` + strings.Repeat("é", 499) + `…"`, cut: "1 text"},
 		{name: "numbers stay exact", raw: `[12345678901234567890,1.50]`, want: `[12345678901234567890,1.50]`},
@@ -92,6 +93,14 @@ func TestEveryItemKeepsItsTitleBeforeAnyKeepsDetails(t *testing.T) {
 	got := shaped(t, "["+strings.Join(items, ",")+"]", 300)
 	if strings.Count(string(got.JSON), `"title"`) != 10 || !strings.Contains(got.Cut, "fields") {
 		t.Errorf("got %s, cut %q", got.JSON, got.Cut)
+	}
+}
+
+func TestAPriceInPartsCountsAsMuchAsAPlainValue(t *testing.T) {
+	const flight = `{"number":"HAT084","origin":"DEN","crew":{"size":4},"prices":{"economy":87}}`
+	got := shaped(t, "["+strings.Repeat(flight+",", 9)+flight+"]", 400)
+	if !strings.HasPrefix(string(got.JSON), `[{"number":"HAT084","origin":"DEN","prices":{"economy":87}},`) {
+		t.Errorf("got %s", got.JSON)
 	}
 }
 
