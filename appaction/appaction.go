@@ -42,7 +42,8 @@ type Config struct {
 
 	// Variables adds to, or replaces, the built-in variables: caller_number,
 	// contact_name, contact_email, conversation_id, channel, current_date and
-	// current_time. An empty result means that there is no value.
+	// current_time. An empty result means that there is no value. In an agent
+	// test these are not called, and each has the value {{name}}.
 	Variables map[string]func(context.Context, Caller) (string, error)
 
 	// Timeout bounds one run of an action: 30 s by default, 10 minutes at most.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/turnkeep/turnkeep/agent"
 	"github.com/turnkeep/turnkeep/internal/contain"
+	"github.com/turnkeep/turnkeep/internal/engine"
 )
 
 // A Caller is the conversation in which a tool is called. Inside a turn it
@@ -67,7 +68,9 @@ func (s *Service) variables(ctx context.Context, names []string, c Caller, now t
 	vars := make(map[string]string, len(names))
 	for _, name := range names {
 		var value string
-		if host := s.cfg.Variables[name]; host != nil {
+		if host := s.cfg.Variables[name]; host != nil && engine.Sandbox(ctx) != nil {
+			value = "{{" + name + "}}" // an agent test does not reach the host's systems
+		} else if host != nil {
 			if err := contain.Call(func() (err error) { value, err = host(ctx, c); return err }); err != nil {
 				return nil, fmt.Errorf("the variable %s: %w", name, err)
 			}

@@ -129,8 +129,11 @@ func suggest(sources []flat.Field) []*field {
 	}
 	params := naming.Set{}
 	for _, f := range slices.SortedStableFunc(slices.Values(fields), func(a, b *field) int { return cmp.Compare(precedence(a), precedence(b)) }) {
-		path := f.source.Path
-		f.Param = params.Take(naming.Snake("field", f.Key), naming.Snake("field", path[max(0, len(path)-2):]...))
+		path, names := f.source.Path, []string{naming.Snake("field", f.Key)}
+		if names[0] != "field" { // else the parent's name would stand alone
+			names = append(names, naming.Snake("field", path[max(0, len(path)-2):]...))
+		}
+		f.Param = params.Take(names...)
 		f.suggestMode(fields)
 	}
 	return fields

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"strings"
 	"testing"
-	"time"
 	"unicode/utf8"
 
 	"github.com/turnkeep/turnkeep/appaction"
@@ -14,8 +13,9 @@ import (
 )
 
 func (r *rig) reply(body string) {
+	raw := json.RawMessage(body)
 	r.answer = func(context.Context, appaction.Connection) (json.RawMessage, error) {
-		return json.RawMessage(body), nil
+		return raw, nil
 	}
 }
 
@@ -95,23 +95,4 @@ func TestRealResponsesKeepWhatAPersonWouldAskAbout(t *testing.T) {
 		}
 	}
 	t.Logf("%d responses kept %d values", len(responses), kept)
-}
-
-// BenchmarkCall is our own cost, on the memory store and with an app that answers at once.
-func BenchmarkCall(b *testing.B) {
-	for name, s := range map[string]appaction.Spec{"read": {Action: "find"}, "write": {Confirmation: appaction.ConfirmNone}, "summary and write": {}} {
-		b.Run(name, func(b *testing.B) {
-			r := newRig(b, appaction.Config{})
-			tool := r.create(s)
-			b.ReportAllocs()
-			for b.Loop() {
-				if r.inputs = nil; name == "summary and write" {
-					r.clock.Advance(4 * time.Second)
-					r.call(tool, plateA, asked)
-					r.clock.Advance(4 * time.Second)
-				}
-				r.call(tool, plateA, done)
-			}
-		})
-	}
 }

@@ -9,6 +9,7 @@
 package openapi
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -114,7 +115,11 @@ func parse(data []byte, cfg Config) (*source, error) {
 		return nil, fmt.Errorf("%w: the document has %d bytes, want at most %d", agent.ErrTooLarge, len(data), maxJSON)
 	}
 	// Generated JSON is often larger than what people write, which package document is for.
-	if len(data) <= document.MaxSize || !json.Valid(data) {
+	if len(data) > document.MaxSize {
+		if data = bytes.TrimPrefix(data, []byte("\uFEFF")); !json.Valid(data) {
+			return nil, fmt.Errorf("%w: a document of more than %d bytes must be valid JSON; convert YAML first", agent.ErrTooLarge, document.MaxSize)
+		}
+	} else {
 		doc, err := document.Parse(data)
 		if err != nil {
 			return nil, err

@@ -82,7 +82,7 @@ func TestRequestsArriveAsTheDocumentDescribes(t *testing.T) {
 		{"listVisits", ai("tags", "ids", "rooms", "paid", "where", "X-Branch", "lang"),
 			`{"patient_id":"7","tags":["a&b=c","d"],"ids":[1,9007199254740993],"rooms":["x","y"],"paid":true,"where":{"a":1},"x_branch":"north","lang":"es; admin=1"}`,
 			"GET /v1/patients/7/visits?tags=a%26b%3Dc&tags=d&ids=1,9007199254740993&rooms=x%7Cy&filter%5Bpaid%5D=true&where=%7B%22a%22%3A1%7D north lang=es%3B%20admin%3D1"},
-		{"bookVisit", ai("deputy"), `{"patient_id":"7","ano":"2030","kind":null,"field":"n","body":"a","name":"Lee","reason":null,"deputy":{"name":"Kim","deputy":{"name":"Roy"}}}`,
+		{"bookVisit", ai("deputy"), `{"patient_id":"7","ano":"2030","kind":null,"field":"n","field_2":"a","name":"Lee","reason":null,"deputy":{"name":"Kim","deputy":{"name":"Roy"}}}`,
 			`POST /v1/patients/7/visits application/json {"año":2030,"doctor":{"deputy":{"deputy":{"name":"Roy"},"name":"Kim"},"name":"Lee"},"kind":null,"options":{},"reason":null,"住所":"a","名前":"n"}`},
 		{"post_notes", ai(), `{"text":"a&b c","tags":["x","y"]}`, "POST /v1/notes application/x-www-form-urlencoded tags=x&tags=y&text=a%26b%20c"},
 		{"putNote", ai(), `{"body":"plain \"text\""}`, `PUT /v1/notes text/plain plain "text"`},
@@ -101,7 +101,7 @@ func TestAValueStaysAValueOrIsRefused(t *testing.T) {
 		list.Call(args, failed)
 	}
 	book := host.Tool("bookVisit", ai("deputy"))
-	const good = `{"patient_id":"7","ano":2001,"kind":"2","field":"n","body":"a","name":"Lee","reason":"pain","deputy":{"name":"Kim"}}`
+	const good = `{"patient_id":"7","ano":2001,"kind":"2","field":"n","field_2":"a","name":"Lee","reason":"pain","deputy":{"name":"Kim"}}`
 	for old, bad := range map[string]string{"2001": "2000", `"2"`: `"3"`, "pain": strings.Repeat("x", 21), `"Kim"`: `"Kim","deputy":{}`} {
 		book.Call(strings.Replace(good, old, bad, 1), invalid)
 	}
@@ -155,6 +155,16 @@ func TestOtherDocumentsAreRefused(t *testing.T) {
 		if _, err := openapi.New([]byte(text), offline); !errors.Is(err, agent.ErrInvalid) {
 			t.Errorf("%q gave %v", text, err)
 		}
+	}
+}
+
+func TestALargeDocumentMustBeJSON(t *testing.T) {
+	padding := strings.Repeat(" ", 5<<20)
+	if _, err := openapi.New([]byte("\uFEFF"+`{"openapi":"3.0.0"}`+padding), offline); err != nil {
+		t.Error(err)
+	}
+	if _, err := openapi.New([]byte("openapi: 3.0.0"+padding), offline); !errors.Is(err, agent.ErrTooLarge) || !strings.Contains(err.Error(), "convert YAML") {
+		t.Errorf("got %v", err)
 	}
 }
 
