@@ -65,6 +65,52 @@ func TestWhatARetryRunsAgain(t *testing.T) {
 	}
 }
 
+func TestWriteThatWasCutShortIsOwedEvenIfItsNextRunDoesNotLeave(t *testing.T) {
+	var runs atomic.Int64
+	var c agenttest.Conversation
+	put := func(input string, err error) agent.Func {
+		return func(ctx context.Context, turn *agent.Turn) error {
+			_, err := turn.Call(ctx, probe(agent.Action{Idempotent: true}, &runs, err), json.RawMessage(input))
+			return err
+		}
+	}
+	_ = c.Say(t.Context(), put("1", context.DeadlineExceeded), "hi")
+	_ = c.Retry(t.Context(), put("1", &agent.NotSentError{}))
+	if err := c.Retry(t.Context(), put("2", nil)); !errors.Is(err, agent.ErrDiverged) || runs.Load() != 2 {
+		t.Errorf("got %v after %d runs, want the reworded write refused", err, runs.Load())
+	}
+}
+
+func TestBadEffectsAreRefused(t *testing.T) {
+	huge := json.RawMessage(`"` + strings.Repeat("x", 2<<20) + `"`)
+	answers := func(out json.RawMessage) agent.Action {
+		return agent.Action{Run: func(context.Context, json.RawMessage) (json.RawMessage, error) { return out, nil }}
+	}
+	errOf := func(_ any, err error) error { return err }
+	var c agenttest.Conversation
+	err := c.Say(t.Context(), agent.Func(func(ctx context.Context, turn *agent.Turn) error {
+		for want, err := range map[string]error{
+			"no text":               turn.Reply(ctx, ""),
+			"the key has 300 bytes": turn.Reply(ctx, "hi", agent.Key(strings.Repeat("k", 300))),
+			"its own tenant":        errOf(turn.Send(ctx, agent.Message{Tenant: "other", Text: "hi"})),
+			"is not JSON:":          errOf(turn.Call(ctx, answers(nil), []byte("{"))),
+			"the input of":          errOf(turn.Call(ctx, answers(nil), huge)),
+			"its result has":        errOf(turn.Call(ctx, answers(huge), nil)),
+			"result is not JSON":    errOf(turn.Call(ctx, answers([]byte("1 2")), nil)),
+			"needs a key":           errOf(turn.Remember(ctx, "", nil)),
+			"not positive":          errOf(turn.History(ctx, 0)),
+		} {
+			if !strings.Contains(fmt.Sprint(err), want) {
+				t.Errorf("got %v, want an error with %q", err, want)
+			}
+		}
+		return nil
+	}), "hi")
+	if err != nil || len(c.Sender.Sent()) > 0 {
+		t.Errorf("got %v and sent %q, want neither", err, c.Sender.Texts())
+	}
+}
+
 func TestLargeIntegersAreDifferentInputs(t *testing.T) {
 	var runs atomic.Int64
 	_, err := twice(t, func(ctx context.Context, turn *agent.Turn) error {

@@ -111,6 +111,20 @@ func TestUnknownSendStopsPassingForAHumansEqualText(t *testing.T) {
 	}
 }
 
+func TestEchoOfASlowSendIsKnownByTextAfterTenSeconds(t *testing.T) {
+	var r *rig
+	r = manual(t, debounce.Config{Sender: agent.SenderFunc(func(ctx context.Context, m agent.Outgoing) ([]string, error) {
+		wantErr(t, "Receive", r.Receive(ctx, echo("p1", m.Text)), nil)
+		r.clock.Advance(10 * time.Second)
+		r.wantPause(0)
+		return []string{"p1"}, nil
+	})})
+	r.say("hi")
+	r.pass(time.Minute)
+	r.wantPause(0)
+	r.wantHistory("contact: hi", "agent: hi")
+}
+
 func TestLaterSendsWaitTenSecondsAtMostForAProvisionalMessage(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		second := make(chan error, 1)

@@ -112,6 +112,25 @@ func TestErasureFencesARunningTurn(t *testing.T) {
 	}
 }
 
+func TestErasureCancelsATurnOfItsOwnProcessAtOnce(t *testing.T) {
+	for _, erase := range []func(*rig) error{
+		func(r *rig) error { return r.Erase(r.ctx(), chat) },
+		func(r *rig) error { return r.EraseTenant(r.ctx(), chat.Tenant) },
+	} {
+		var r *rig
+		var cause error
+		r = manual(t, debounce.Config{Agent: agent.Func(func(ctx context.Context, _ *agent.Turn) error {
+			wantErr(t, "the erasure", erase(r), nil)
+			cause = context.Cause(ctx)
+			return nil
+		})})
+		r.say(planted)
+		r.pass(time.Minute)
+		wantErr(t, "cause", cause, agent.ErrFenced)
+		equal(t, "a trace", r.holds(chat.Tenant), false)
+	}
+}
+
 func TestRetentionForgetsIdsAndFailuresButNotHistory(t *testing.T) {
 	cfg := debounce.Config{Agent: agent.Func(func(context.Context, *agent.Turn) error { return errBroken })}
 	onEachStore(t, cfg, func(r *rig) {

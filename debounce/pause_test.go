@@ -181,6 +181,23 @@ func TestHoldFromAnotherReplicaCancelsAThinkingTurn(t *testing.T) {
 	})
 }
 
+func TestTakeoverStopsASendThatIsWaitingForItsNextTry(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		tries := 0
+		r := running(t, newMemory(), debounce.Config{Channel: window(0), Sender: agent.SenderFunc(func(context.Context, agent.Outgoing) ([]string, error) {
+			tries++
+			return nil, &agent.NotSentError{RetryAfter: 2 * time.Second}
+		})})
+		r.say("hi")
+		r.pass(time.Second)
+		newRig(t, r.store, debounce.Config{}).human("mine")
+		r.pass(time.Minute)
+		equal(t, "tries", tries, 1)
+		r.wantFate("hi", "held")
+		r.wantHistory("contact: hi", "human: mine")
+	})
+}
+
 func TestHeldWakeWaitsUnlessItsTurnSentSomething(t *testing.T) {
 	for _, speaksFirst := range []bool{false, true} {
 		var r *rig

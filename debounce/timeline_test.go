@@ -213,6 +213,9 @@ func (w *world) respond(ctx context.Context, t *agent.Turn) error {
 		}
 		if w.chance(3) {
 			w.interrupt(t.Ref, fmt.Sprint(t.ID, t.Now, i))
+		} else if w.chance(2) { // frozen until another attempt has begun
+			w.clock.ahead.Add(int64(worldLease))
+			time.Sleep(time.Second)
 		}
 		w.mu.Lock()
 		asked := request{t, w.takeover[t.Ref], w.latest[t.Ref] != t}

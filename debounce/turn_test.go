@@ -158,6 +158,53 @@ func TestFailedTurnIsReportedAndCanBeRequeued(t *testing.T) {
 	})
 }
 
+func TestRetryIsDroppedIfItIsStaleOrTheConversationIsOff(t *testing.T) {
+	for reason, gap := range map[string]time.Duration{debounce.ReasonStale: 6 * time.Hour, "closed": time.Second} {
+		off, attempts := "", 0
+		r := manual(t, debounce.Config{
+			Resolve: func(context.Context, agent.Ref) (debounce.Route, error) { return debounce.Route{Off: off}, nil },
+			Agent:   agent.Func(func(context.Context, *agent.Turn) error { attempts++; return errBroken }),
+		})
+		r.say("hi")
+		r.pass(3 * time.Second)
+		r.wantFate("hi", "pending")
+		if reason != debounce.ReasonStale {
+			off = reason
+		}
+		r.clock.Advance(gap)
+		r.pass(0)
+		r.wantFate("hi", "ignored:"+reason)
+		equal(t, "attempts", attempts, 1)
+	}
+}
+
+func TestFatesAreObservedThroughAFailureAndItsRequeue(t *testing.T) {
+	var changes []string
+	broken := true
+	r := manual(t, debounce.Config{
+		Agent: agent.Func(func(context.Context, *agent.Turn) error {
+			if broken {
+				return errBroken
+			}
+			return nil
+		}),
+		OnFate: func(c debounce.FateChange) {
+			changes = append(changes, fmt.Sprint(c.From.State, ">", c.To.State, " ", c.Messages))
+			panic("which does no harm")
+		},
+	})
+	r.say("a", "b")
+	r.pass(time.Minute)
+	turn := r.state().Failed[0]
+	r.human("mine")
+	wantErr(t, "Requeue in a pause", r.Requeue(r.ctx(), chat, turn), agent.ErrConflict)
+	r.pass(time.Hour)
+	broken = false
+	r.ok(r.Requeue(r.ctx(), chat, turn))
+	r.pass(0)
+	equal(t, "changes", changes, []string{">pending 1", ">pending 1", "pending>failed 2", "failed>pending 2", "pending>answered 2"})
+}
+
 func TestTimeoutFailsEvenAnAgentThatIgnoresIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		late := make(chan error, 3)
@@ -378,6 +425,42 @@ func TestSenderOutcomes(t *testing.T) {
 	}
 }
 
+func TestSendToAnotherContactHappensOnceAndIsReportedThere(t *testing.T) {
+	manager := agent.Ref{Tenant: chat.Tenant, Conversation: "manager"}
+	tries := 0
+	r := manual(t, debounce.Config{
+		Sender: agent.SenderFunc(func(context.Context, agent.Outgoing) ([]string, error) { tries++; return nil, errBroken }),
+		Agent: agent.Func(func(ctx context.Context, t *agent.Turn) error {
+			_, err := t.Send(ctx, agent.Message{Conversation: manager.Conversation, Text: "a booking"})
+			return err
+		}),
+	})
+	r.say("hi")
+	r.pass(time.Minute)
+	equal(t, "tries", tries, 1)
+	equal(t, "listed", r.listed(debounce.OnlyUnknown), []agent.Ref{manager})
+	r.ok(r.ResolveUnknown(r.ctx(), manager, r.noticed(agent.NoticeUnknown)[0], false))
+	equal(t, "status", r.history(manager)[0].Effect.Status, agent.StatusFailed)
+}
+
+func TestWriteThatItsCallerGaveUpBeforeItRanLeavesNoEntry(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var runs atomic.Int64
+		l := &link{Store: newMemory(), committed: func() { time.Sleep(time.Second) }}
+		r := running(t, l, debounce.Config{Agent: agent.Func(func(ctx context.Context, turn *agent.Turn) error {
+			ctx, cancel := context.WithTimeout(ctx, time.Second/2)
+			defer cancel()
+			_, err := turn.Call(ctx, counter(&runs), nil)
+			wantErr(t, "the call", err, context.DeadlineExceeded)
+			return nil
+		})})
+		r.say("hi")
+		r.pass(time.Minute)
+		equal(t, "runs", runs.Load(), 0)
+		r.wantHistory("contact: hi")
+	})
+}
+
 type typist struct {
 	agenttest.Sender
 	typed []agent.Ref
@@ -468,6 +551,29 @@ func TestOutage(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestFailingOpenGoesOnWhenTheStoreFailsDuringASend(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, sender := &link{Store: newMemory()}, &agenttest.Sender{}
+		r := running(t, l, debounce.Config{
+			FailOpen: true, Channel: window(0),
+			Agent: agent.Func(func(ctx context.Context, t *agent.Turn) error {
+				return errors.Join(t.Reply(ctx, "one"), t.Reply(ctx, "two"))
+			}),
+			Sender: agent.SenderFunc(func(ctx context.Context, m agent.Outgoing) ([]string, error) {
+				l.down.Store(true)
+				return sender.Send(ctx, m)
+			}),
+		})
+		r.say("hi")
+		r.pass(3 * time.Second)
+		equal(t, "sent", sender.Texts(), []string{"one", "two"})
+		l.down.Store(false)
+		r.pass(time.Minute)
+		r.wantFate("hi", "answered")
+		equal(t, "the first send", r.history(chat)[1].Effect.Status, agent.StatusDone)
+	})
 }
 
 func TestFailingOpenEndsWithTheLease(t *testing.T) {

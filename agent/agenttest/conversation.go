@@ -3,6 +3,7 @@ package agenttest
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"slices"
 	"strconv"
 	"sync"
@@ -44,6 +45,10 @@ func (c *Conversation) Say(ctx context.Context, a agent.Agent, fragments ...stri
 // Retry has a attempt the last turn again.
 func (c *Conversation) Retry(ctx context.Context, a agent.Agent) error {
 	c.mu.Lock()
+	if c.last == nil {
+		c.mu.Unlock()
+		return fmt.Errorf("%w: there is no turn to retry; call Say first", agent.ErrInvalid)
+	}
 	t := &agent.Turn{ID: c.last.ID, Attempt: c.last.Attempt + 1, Now: c.last.Now, Fragments: c.last.Fragments}
 	t.Earlier = slices.DeleteFunc(slices.Clone(c.log), func(e agent.Entry) bool { return e.Turn != t.ID })
 	c.mu.Unlock()

@@ -40,8 +40,13 @@ func parse(data []byte) (log []line, _ error) {
 	return log, nil
 }
 
+// spacedTimes takes a space for the T, as RFC 3339 allows and databases write.
+var spacedTimes = json.WithUnmarshalers(json.UnmarshalFunc(func(text []byte, t *time.Time) error {
+	return t.UnmarshalJSON(bytes.Replace(text, []byte(" "), []byte("T"), 1))
+}))
+
 func (l *line) decode(text []byte) error {
-	switch err := json.Unmarshal(text, l); {
+	switch err := json.Unmarshal(text, l, spacedTimes); {
 	case err != nil:
 		return fmt.Errorf("want one JSON object in UTF-8, with strings for values and \"at\" like 2027-03-01T09:00:00Z: %w", err)
 	case l.At.IsZero():

@@ -37,6 +37,7 @@ func TestPrintsOneLinePerTurn(t *testing.T) {
 	for name, log := range map[string]string{
 		"as shipped":       string(sample),
 		"saved on Windows": "\uFEFF" + strings.ReplaceAll(string(sample), "\n", "\r\n\r\n"),
+		"from a database":  strings.ReplaceAll(string(sample), "01T", "01 "),
 		"out of order":     rest + first,
 		"redelivered":      string(sample) + first,
 	} {
