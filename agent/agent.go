@@ -47,3 +47,10 @@ var (
 	ErrForbidden       = errors.New("forbidden")
 	ErrUnavailable     = errors.New("the store is unavailable")
 )
+
+// Fatal reports whether err, from a call or a send, should end the attempt: ctx
+// is over, the turn is held or fenced, or the store is down. Any other failure
+// is news that a model can act on.
+func Fatal(ctx context.Context, err error) bool {
+	return err != nil && (ctx.Err() != nil || errors.Is(err, ErrHeld) || errors.Is(err, ErrFenced) || errors.Is(err, ErrUnavailable))
+}

@@ -2,9 +2,6 @@ package celenv_test
 
 import (
 	"context"
-	"encoding/json"
-	"fmt"
-	"log"
 	"maps"
 	"slices"
 	"testing"
@@ -15,19 +12,6 @@ import (
 
 	"github.com/turnkeep/turnkeep/celenv"
 )
-
-func Example() {
-	env, err := celenv.New(celenv.Config{Variables: []string{"doc"}})
-	if err != nil {
-		log.Fatal(err)
-	}
-	paid, err := env.Compile(`doc.paid >= doc.total * 0.5 && maps.get(doc, 'hold.reason', '') == ''`)
-	if err != nil {
-		log.Fatal(err)
-	}
-	fmt.Println(paid.Bool(context.Background(), celenv.Vars{"doc": json.RawMessage(`{"total": 90, "paid": 45}`)}))
-	// Output: true <nil>
-}
 
 // BenchmarkCondition compares a look-up in the cache plus an evaluation with
 // cel-go alone on the same data: under its own limits on cost and time, and

@@ -70,7 +70,7 @@ func hostOn(t testing.TB, s store.Store, vault agent.Credentials) *host {
 		Providers:     map[string]agent.Provider{"parrot": parrot},
 		Credentials:   vault,
 		AllowNetworks: netguard.Loopback(),
-		MCP:           func(definition.MCPConnection) (loop.Source, error) { return nil, errors.New("not connected") },
+		MCP:           func(agent.MCPConnection) (loop.Source, error) { return nil, errors.New("not connected") },
 		AppTools:      func(context.Context, string, json.RawMessage) ([]agent.Action, error) { return nil, nil },
 	}))}))
 	return h

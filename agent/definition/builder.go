@@ -45,24 +45,14 @@ type Config struct {
 	// Functions are further ones for expressions.
 	Functions []celenv.Function
 
-	// MCP returns the source of an MCP server's tools. It is called once for
-	// each server of a program and each tenant.
-	MCP func(MCPConnection) (loop.Source, error)
+	// MCP returns the source of an MCP server's tools, as mcp.Connect does. It
+	// is called once for each server of a program and each tenant.
+	MCP func(agent.MCPConnection) (loop.Source, error)
 
 	// AppTools turns a definition's appTools into tools, in each turn.
 	AppTools func(ctx context.Context, tenant string, appTools json.RawMessage) ([]agent.Action, error)
 
 	Logger *slog.Logger // default [slog.Default]
-}
-
-// An MCPConnection says how to reach one of a definition's MCP servers.
-type MCPConnection struct {
-	Name, URL string
-	Only      []string     // the tools to offer; all if empty
-	Client    *http.Client // keeps to AllowNetworks
-
-	// Header returns a request's headers, with the credential as it is now.
-	Header func(ctx context.Context) (http.Header, error)
 }
 
 // A Builder compiles definitions. It is safe for concurrent use.

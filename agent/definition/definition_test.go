@@ -208,7 +208,7 @@ func TestEveryUseOfACredentialIsChecked(t *testing.T) {
 	vault.Set("north", "model", agent.Credential{Endpoint: "https://crm.example"})
 	vault.Revoke("north", "gone")
 	cfg := host(nil)
-	cfg.Credentials, cfg.MCP = &vault, func(definition.MCPConnection) (loop.Source, error) { return nil, nil }
+	cfg.Credentials, cfg.MCP = &vault, func(agent.MCPConnection) (loop.Source, error) { return nil, nil }
 	cfg.Providers["remote"] = agent.Provider{BaseURL: "https://model.example", New: scripted.Model{}.Provider().New}
 
 	var got []string

@@ -3,6 +3,7 @@ package definition_test
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"log"
 
@@ -52,4 +53,22 @@ tools:
 	// Output:
 	// [It has shipped.] <nil>
 	// "not been found" <nil>
+}
+
+func ExampleBuilder_Load_problems() {
+	builder, err := definition.NewBuilder(definition.Config{Providers: map[string]agent.Provider{"scripted": scripted.Model{}.Provider()}})
+	if err != nil {
+		log.Fatal(err)
+	}
+	_, err = builder.Load([]byte(`model: {provider: scripted}
+tools:
+  - name: greet
+    output:
+      main: {expr: "'Hello, ' + contakt.name"}
+`))
+	problems, _ := errors.AsType[definition.Problems](err)
+	for _, p := range problems {
+		fmt.Println(p.Line, p.Path, p.Message)
+	}
+	// Output: 5 tools[0].output.main.expr 1:13: undeclared reference to 'contakt'
 }

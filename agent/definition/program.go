@@ -79,7 +79,7 @@ func (p *Program) prepare(ctx context.Context, t *agent.Turn) (string, error) {
 		for i, r := range p.before.run(ctx, json.RawMessage("{}"), policy{keyed: true, persist: p.before.readOnly()}).results {
 			s := shown{Action: p.before.steps[i].Action}
 			switch {
-			case ends(ctx, r.Err):
+			case agent.Fatal(ctx, r.Err):
 				return nil, r.Err
 			case r.Err != nil:
 				s.Error = contain.Text(r.Err)
@@ -103,9 +103,4 @@ func (p *Program) conclude(ctx context.Context, t *agent.Turn, value json.RawMes
 		return json.RawMessage("true"), p.after.run(ctx, value, policy{keyed: true}).failure(p.after)
 	})
 	return err
-}
-
-// ends reports whether a step's error is the end of the attempt.
-func ends(ctx context.Context, err error) bool {
-	return err != nil && (ctx.Err() != nil || errors.Is(err, agent.ErrHeld) || errors.Is(err, agent.ErrFenced) || errors.Is(err, agent.ErrUnavailable))
 }

@@ -17,7 +17,6 @@ import (
 
 	"github.com/turnkeep/turnkeep/agent"
 	"github.com/turnkeep/turnkeep/agent/agenttest"
-	"github.com/turnkeep/turnkeep/agent/definition"
 	"github.com/turnkeep/turnkeep/agent/loop"
 	"github.com/turnkeep/turnkeep/agent/scripted"
 )
@@ -87,7 +86,7 @@ func TestModelSeesPreActionsAndOnlyOfferedTools(t *testing.T) {
 	cfg.AppTools = func(_ context.Context, tenant string, ids json.RawMessage) ([]agent.Action, error) {
 		return []agent.Action{echoing(tenant+"_"+strings.Trim(string(ids), `["]`), "")}, nil
 	}
-	cfg.MCP = func(c definition.MCPConnection) (loop.Source, error) {
+	cfg.MCP = func(c agent.MCPConnection) (loop.Source, error) {
 		return func(ctx context.Context) ([]agent.Action, error) {
 			h, err := c.Header(ctx)
 			return []agent.Action{echoing(c.Name+h.Get("X-A")+strings.TrimPrefix(h.Get("Authorization"), "Bearer "), "")}, err

@@ -93,7 +93,7 @@ func (b *Builder) mcpSource(s MCPServer) loop.Source {
 		source, ok := connected.Load(tenant)
 		if !ok {
 			header := func(ctx context.Context) (http.Header, error) { return b.mcpHeader(ctx, tenant, s) }
-			fresh, err := b.cfg.MCP(MCPConnection{Name: s.Name, URL: s.URL, Only: s.Tools, Client: b.direct(), Header: header})
+			fresh, err := b.cfg.MCP(agent.MCPConnection{Name: s.Name, URL: s.URL, Only: s.Tools, Client: b.direct(), Header: header})
 			if err != nil {
 				return nil, err
 			}

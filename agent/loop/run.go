@@ -173,13 +173,8 @@ func (r *run) say(ctx context.Context, n int, text string) error {
 		return nil
 	}
 	err := r.turn.Reply(ctx, text, agent.Key(r.keys.reply(n)))
-	if errors.Is(err, agent.ErrUnknown) && !fatal(ctx, err) {
+	if errors.Is(err, agent.ErrUnknown) && !agent.Fatal(ctx, err) {
 		return nil // the team is told, and a retry could not send it either
 	}
 	return err
-}
-
-// fatal reports whether err ends the attempt, rather than being news for the model.
-func fatal(ctx context.Context, err error) bool {
-	return ctx.Err() != nil || errors.Is(err, agent.ErrHeld) || errors.Is(err, agent.ErrFenced) || errors.Is(err, agent.ErrUnavailable)
 }

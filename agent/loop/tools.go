@@ -183,7 +183,7 @@ func (r *run) call(ctx context.Context, a agent.Action, input json.RawMessage, k
 		return r.success(out), nil
 	case ctx.Err() != nil:
 		return agent.ModelMessage{}, context.Cause(ctx)
-	case fatal(ctx, err) || r.cutShort(ctx, a, key, err):
+	case agent.Fatal(ctx, err) || r.cutShort(ctx, a, key, err):
 		return agent.ModelMessage{}, err
 	case errors.Is(err, agent.ErrUnknown):
 		return failure(resultUnknown), nil

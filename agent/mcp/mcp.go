@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/turnkeep/turnkeep/agent"
+	"github.com/turnkeep/turnkeep/agent/loop"
 	"github.com/turnkeep/turnkeep/internal/endpoint"
 	"github.com/turnkeep/turnkeep/internal/mcpconn"
 	"github.com/turnkeep/turnkeep/internal/schema"
@@ -75,6 +76,16 @@ func New(cfg Config) (*Server, error) {
 		return nil, fmt.Errorf("%w: Timeout is %v and Refresh is %v, want neither negative", agent.ErrInvalid, cfg.Timeout, cfg.Refresh)
 	}
 	return &Server{cfg: cfg}, nil
+}
+
+// Connect is the MCP of a definition.Config. The tools of a server named crm
+// begin with crm_, and all count as writes.
+func Connect(c agent.MCPConnection) (loop.Source, error) {
+	s, err := New(Config{URL: c.URL, Client: c.Client, Header: c.Header, Only: c.Only, Prefix: c.Name + "_"})
+	if err != nil {
+		return nil, err
+	}
+	return s.Tools, nil
 }
 
 // Tools returns the server's tools, under names that every provider accepts.

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
+	"net/netip"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -17,10 +18,12 @@ import (
 
 	"github.com/turnkeep/turnkeep/agent"
 	"github.com/turnkeep/turnkeep/agent/agenttest"
+	"github.com/turnkeep/turnkeep/agent/definition"
 	"github.com/turnkeep/turnkeep/agent/loop"
 	"github.com/turnkeep/turnkeep/agent/mcp"
 	"github.com/turnkeep/turnkeep/agent/scripted"
 	"github.com/turnkeep/turnkeep/internal/corpus"
+	"github.com/turnkeep/turnkeep/internal/netguard"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -141,6 +144,30 @@ func TestCallsThroughTheLoop(t *testing.T) {
 				_ = session.Close()
 			}
 		})
+	}
+}
+
+func TestADefinitionsServerGetsItsCredentialAndIsGuarded(t *testing.T) {
+	s := newShop(t, &sdk.StreamableHTTPOptions{Stateless: true})
+	var vault agenttest.Credentials
+	vault.Set("", "shop", agent.Credential{Secret: agent.NewSecret(token), Endpoint: s.http.URL})
+	model := scripted.Model{scripted.On("", scripted.Call("shop_stock_get", `{"id":1}`), scripted.Say("{result}"))}
+	for _, allowed := range [][]netip.Prefix{netguard.Loopback(), nil} {
+		b, err := definition.NewBuilder(definition.Config{
+			Providers: map[string]agent.Provider{"m": model.Provider()}, Credentials: &vault, MCP: mcp.Connect, AllowNetworks: allowed,
+		})
+		if err != nil {
+			t.Fatal(err)
+		}
+		program, err := b.Load([]byte(`{logLevel: "off", model: {provider: m}, mcpServers: [{name: shop, credential: shop, url: "` + s.http.URL + `"}]}`))
+		if err != nil {
+			t.Fatal(err)
+		}
+		var chat agenttest.Conversation
+		err = chat.Say(t.Context(), program, "hi")
+		if sent := strings.Join(chat.Sender.Texts(), ""); allowed != nil && sent != `{"id":1}` || allowed == nil && !errors.Is(err, agent.ErrForbidden) {
+			t.Errorf("allowing %v: sent %q, %v", allowed, sent, err)
+		}
 	}
 }
 

@@ -13,7 +13,6 @@ import (
 	"github.com/turnkeep/turnkeep/agent/action"
 	"github.com/turnkeep/turnkeep/agent/anthropic"
 	"github.com/turnkeep/turnkeep/agent/definition"
-	"github.com/turnkeep/turnkeep/agent/loop"
 	"github.com/turnkeep/turnkeep/agent/mcp"
 	"github.com/turnkeep/turnkeep/agent/openai"
 	"github.com/turnkeep/turnkeep/internal/netguard"
@@ -38,16 +37,8 @@ func Config(own ...definition.Model) definition.Config {
 		Documents:     new(action.MemoryDocuments),
 		Contacts:      new(action.MemoryContacts),
 		Variables:     new(action.MemoryVariables),
-		MCP:           connect,
+		MCP:           mcp.Connect,
 	}
-}
-
-func connect(c definition.MCPConnection) (loop.Source, error) {
-	server, err := mcp.New(mcp.Config{URL: c.URL, Client: c.Client, Header: c.Header, Only: c.Only, Prefix: c.Name + "_"})
-	if err != nil {
-		return nil, err
-	}
-	return server.Tools, nil
 }
 
 // environment gives the default endpoint of each variable that has one.
