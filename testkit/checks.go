@@ -38,10 +38,11 @@ type outcome struct {
 // A checker judges an outcome.
 type checker struct {
 	*outcome
-	hide   func(input []byte) string // for quoting a call
-	grade  func(criterion string) (Status, string)
-	soft   bool
-	checks []Check
+	hide        func(input []byte) string // for quoting a call
+	hidePattern func(string) string       // and a check on one
+	grade       func(criterion string) (Status, string)
+	soft        bool
+	checks      []Check
 }
 
 // add notes a check. actual is worked out only for one that failed.
@@ -210,13 +211,13 @@ func (c *checker) effect(e *script.Effect) {
 		return n
 	}
 	for _, re := range e.Match {
-		c.add("effects.match", matching(re) > 0, "a run of "+name+" that matches "+re.String(), ran)
+		c.add("effects.match", matching(re) > 0, "a run of "+name+" that matches "+c.hidePattern(re.String()), ran)
 	}
 	for _, re := range e.EachMatch {
-		c.add("effects.each_match", matching(re) == len(runs), "only runs of "+name+" that match "+re.String(), ran)
+		c.add("effects.each_match", matching(re) == len(runs), "only runs of "+name+" that match "+c.hidePattern(re.String()), ran)
 	}
 	for _, re := range e.NotMatch {
-		c.add("effects.not_match", matching(re) == 0, "no run of "+name+" that matches "+re.String(), ran)
+		c.add("effects.not_match", matching(re) == 0, "no run of "+name+" that matches "+c.hidePattern(re.String()), ran)
 	}
 }
 
@@ -237,7 +238,7 @@ func (c *checker) assert(ctx context.Context, conditions []script.Condition) {
 	vars := c.variables()
 	for _, condition := range conditions {
 		holds, err := condition.Bool(ctx, vars)
-		c.add("assert", holds && err == nil, condition.Text, func() string {
+		c.add("assert", holds && err == nil, c.hidePattern(condition.Text), func() string {
 			if err != nil {
 				return err.Error()
 			}

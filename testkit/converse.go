@@ -117,7 +117,7 @@ func (s *sandbox) run() Repetition {
 // check judges the last of the turns, unless the agent did not get to answer.
 // It returns the error that ends the conversation, if there is one.
 func (s *sandbox) check(turn *script.Turn, o *outcome, turns []TurnResult, interruption error) ([]Check, error) {
-	c := checker{outcome: o, hide: s.hideJSON}
+	c := checker{outcome: o, hide: s.hideJSON, hidePattern: s.hidePattern}
 	c.grade = func(criterion string) (Status, string) {
 		ctx, cancel := context.WithTimeout(s.ctx, turnGrace)
 		defer cancel()

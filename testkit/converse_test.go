@@ -27,6 +27,13 @@ func TestTheAgentSeesTheTestsClockAndContact(t *testing.T) {
 	}
 }
 
+func TestAClockReadsTheSameHoweverItIsWritten(t *testing.T) {
+	cfg := goAgent(func(ctx context.Context, t *agent.Turn) error { return t.Reply(ctx, t.Now.UTC().Format(time.DateTime)) })
+	for _, clock := range []string{"2027-03-07 09:30:00+01:00", "2027-03-07T09:30:00+0100", "2027-03-07 9:30 +01:00", "2027-03-07T08:30Z", "2027-03-07T08:30:00.000Z"} {
+		expect(t, one(t, cfg, `clock: "`+clock+`", turns: [{user: hi, expect: {reply_match: ["2027-03-07 08:30:00"]}}]`), testkit.Passed)
+	}
+}
+
 func TestFragmentsGoThroughTheReplyWindow(t *testing.T) {
 	expect(t, one(t, defined(clinic, clinicModel), `turns: [{user: [one, two, three], expect: {replies: {max: 1}, reply_match: ['one\ntwo\nthree']}}]`), testkit.Passed)
 

@@ -97,7 +97,8 @@ func newRunner(suite *script.Suite, subject *subject, cfg Config) (*Runner, erro
 }
 
 // Run runs the named tests, or all if none is named. Tests that do not pass
-// are no error: it fails only on an unknown name, or when ctx ends.
+// are no error: it fails only on an unknown name, when ctx ends, or if Progress
+// panics.
 func (r *Runner) Run(ctx context.Context, only ...string) (*Result, error) {
 	tests, err := r.choose(only)
 	if err != nil {

@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
+	"regexp"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -337,6 +338,16 @@ func TestSecretsAppearInNoResultReportOrLog(t *testing.T) {
 		if !strings.Contains(out.String(), kept) {
 			t.Errorf("the reports lack %s", kept)
 		}
+	}
+}
+
+func TestAFailedCheckDoesNotQuoteAHiddenPartOfARequest(t *testing.T) {
+	cfg := doing("{action: " + action.HTTP + ", input: {url: 'https://crm.example/api/sesame?q=parsley', headers: {X-Word: thyme}, body: {day: Tuesday}}}")
+	got := one(t, cfg, "mocks: ["+httpMock+"], turns: [{user: hi, expect: {effects: [{action: "+action.HTTP+`, not_match: ['api/sesame', q=parsley, Tuesday]}],
+		assert: "effects[0].input.headers['X-Word'] != 'thyme'"}}]`)
+	expect(t, got, testkit.Failed, "matches api/***")
+	if text := string(must(json.Marshal(got))); regexp.MustCompile("sesame|parsley|thyme").MatchString(text) || !strings.Contains(text, "matches Tuesday") {
+		t.Error(report.Transcript(got))
 	}
 }
 

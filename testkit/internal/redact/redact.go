@@ -27,6 +27,7 @@ const Mask = "***"
 type Redactor struct {
 	known    map[string]bool
 	replacer *strings.Replacer // of known; nil when out of date
+	words    map[string]bool   // hidden where they stood, but too ordinary to be known
 }
 
 // A place says how much of a value is secret, from where it stands.
@@ -35,26 +36,37 @@ type place int
 const (
 	open    place = iota
 	address       // a URL, whatever it looks like
-	private       // a header or query value: hidden, but perhaps an ordinary word
+	private       // a part of a URL: hidden, but perhaps an ordinary word
+	header
 	secret
 )
 
-var secretName = regexp.MustCompile(`(?i)token|pass(?:w|phrase|code)|secret|(?:api|access|private|auth|license|signing)[-_. ]?key|` +
-	`authoriz|credential|cookie|signature|session[-_]?id|^(?:key|auth|pass|pwd|pin|otp|jwt|sig)$`)
+// A secret's name has one of the clues in it, or is one of the short names.
+var (
+	clues = []string{"token", "passw", "passphrase", "passcode", "secret", "authoriz", "credential", "cookie", "signature", "sessionid",
+		"apikey", "accesskey", "privatekey", "authkey", "licensekey", "signingkey"}
+	shortNames = []string{"key", "auth", "pass", "pwd", "pin", "otp", "jwt", "sig"}
+	separators = strings.NewReplacer("-", "", "_", "", ".", "", " ", "")
+)
+
+func secretName(name string) bool {
+	name = separators.Replace(strings.ToLower(name))
+	return slices.Contains(shortNames, name) || slices.ContainsFunc(clues, func(clue string) bool { return strings.Contains(name, clue) })
+}
 
 // inside returns the place of the member name of an object that stands in p.
 func (p place) inside(name string) place {
-	if p == secret || secretName.MatchString(name) {
+	if p == secret || secretName(name) {
 		return secret
 	}
-	if p == private {
-		return private
+	if p == private || p == header {
+		return p
 	}
 	switch strings.ToLower(name) {
 	case "url", "uri":
 		return address
 	case "headers":
-		return private
+		return header
 	}
 	return open
 }
@@ -72,56 +84,71 @@ func (r *Redactor) rewrite(value []byte) (string, bool) {
 	var out bytes.Buffer
 	lenient := []jsontext.Options{jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)}
 	in := jsontext.NewDecoder(bytes.NewBuffer(value), lenient...)
-	if !json.Valid(value) || r.copy(jsontext.NewEncoder(&out, lenient...), in, open) != nil {
+	if !json.Valid(value) {
 		return "", false
 	}
-	return strings.TrimSuffix(out.String(), "\n"), true
+	_, err := r.copy(jsontext.NewEncoder(&out, lenient...), in, open)
+	return strings.TrimSuffix(out.String(), "\n"), err == nil
 }
 
-// copy moves one value from in to out.
-func (r *Redactor) copy(out *jsontext.Encoder, in *jsontext.Decoder, p place) error {
+// copy moves one value from in to out, and returns the text of a scalar.
+func (r *Redactor) copy(out *jsontext.Encoder, in *jsontext.Decoder, p place) (text string, err error) {
 	token, err := in.ReadToken()
 	if err != nil {
-		return err
+		return "", err
 	}
 	kind := token.Kind()
 	if kind == '"' || kind == '0' {
-		if text := r.scalar(token.String(), p); text != token.String() {
-			token = jsontext.String(text)
+		text = token.String()
+		if hidden := r.scalar(text, p); hidden != text {
+			token = jsontext.String(hidden)
 		}
 	}
 	if err := out.WriteToken(token); err != nil || kind != '{' && kind != '[' {
-		return err
+		return text, err
 	}
-	for in.PeekKind() != '}' && in.PeekKind() != ']' {
-		inner := p
-		if kind == '{' {
-			if inner, err = r.copyName(out, in, p); err != nil {
-				return err
-			}
-		}
-		if err := r.copy(out, in, inner); err != nil {
-			return err
-		}
+	if kind == '{' {
+		err = r.copyMembers(out, in, p)
 	}
-	if token, err = in.ReadToken(); err != nil {
-		return err
+	for err == nil && kind == '[' && in.PeekKind() != ']' {
+		_, err = r.copy(out, in, p)
 	}
-	return out.WriteToken(token)
+	if err == nil {
+		token, err = in.ReadToken()
+	}
+	if err != nil {
+		return "", err
+	}
+	return "", out.WriteToken(token)
 }
 
-func (r *Redactor) copyName(out *jsontext.Encoder, in *jsontext.Decoder, p place) (place, error) {
-	token, err := in.ReadToken()
-	if err != nil {
-		return p, err
+func (r *Redactor) copyMembers(out *jsontext.Encoder, in *jsontext.Decoder, p place) error {
+	var label string // as in {"name": "token", "value": "..."}
+	for in.PeekKind() != '}' {
+		token, err := in.ReadToken()
+		if err != nil {
+			return err
+		}
+		name := token.String()
+		inner := p.inside(name)
+		switch {
+		case name == "value" && secretName(label):
+			inner = secret
+		case inner == open && (name == "query" || name == "params") && in.PeekKind() == '{':
+			inner = private // a search's "query" is text; only an object of that name is a URL's
+		}
+		if err := out.WriteToken(jsontext.String(r.Text(name))); err != nil {
+			return err
+		}
+		text, err := r.copy(out, in, inner)
+		if err != nil {
+			return err
+		}
+		if name == "name" || name == "key" {
+			label = text
+		}
 	}
-	name := token.String()
-	inner := p.inside(name)
-	// A search's "query" is text; only an object of that name is a URL's.
-	if inner == open && (name == "query" || name == "params") && in.PeekKind() == '{' {
-		inner = private
-	}
-	return inner, out.WriteToken(jsontext.String(r.Text(name)))
+	return nil
 }
 
 func (r *Redactor) scalar(text string, p place) string {
@@ -143,6 +170,8 @@ var (
 	urlInText  = regexp.MustCompile(`(?i)\b[a-z][a-z0-9+.-]{0,20}:(?:\\?/){2}(?:[^\s"<>\\]|\\[^"nt])*[^\s"'<>\\.,;:!?)\]}]`)
 	assignment = regexp.MustCompile(`([\w.-]+)(\\?["']?\s*[=:]\s*\\?["']?)`)
 	assigned   = regexp.MustCompile(`^(?:(?i:bearer|basic)\s+)?[^\s"'\\&,;{}\[\]]+`)
+	element    = regexp.MustCompile(`<([\w:.-]+)(?:\s[^<>]*)?>([^<]+)</`)
+	letters    = regexp.MustCompile(`\pL+`)
 	bearer     = regexp.MustCompile(`\b[Bb]earer\s+[\w.~+/=-]{8,}`)
 )
 
@@ -154,10 +183,33 @@ func (r *Redactor) Text(text string) string {
 	if strings.ContainsAny(text, "=:") {
 		text = r.assignments(text)
 	}
+	if strings.Contains(text, "</") {
+		text = element.ReplaceAllStringFunc(text, r.element)
+	}
 	if strings.Contains(text, "earer") {
 		text = bearer.ReplaceAllStringFunc(text, func(token string) string { return r.scalar(token, secret) })
 	}
 	return r.Known(text)
+}
+
+// element hides the text of an XML element with a secret's name.
+func (r *Redactor) element(text string) string {
+	m := element.FindStringSubmatchIndex(text)
+	if !secretName(text[m[2]:m[3]]) {
+		return text
+	}
+	return text[:m[4]] + r.scalar(text[m[4]:m[5]], secret) + text[m[5]:]
+}
+
+// Words returns text without the ordinary words that were hidden in a URL or a
+// header. It is for text that describes a request, and would ruin a conversation.
+func (r *Redactor) Words(text string) string {
+	return letters.ReplaceAllStringFunc(text, func(word string) string {
+		if r.words[word] {
+			return Mask
+		}
+		return word
+	})
 }
 
 // Known returns text without the secrets that were learned.
@@ -187,7 +239,7 @@ func (r *Redactor) assignments(text string) string {
 		if strings.TrimSpace(text[m[4]:m[5]]) == ":" {
 			p = private
 		}
-		if m[0] < done || !secretName.MatchString(name) || p == private && name == "key" {
+		if m[0] < done || !secretName(name) || p == private && name == "key" {
 			continue
 		}
 		rest := text[m[1]:]
@@ -256,15 +308,18 @@ func (r *Redactor) url(raw string) string {
 var ordinaryWord = regexp.MustCompile(`^\pL\p{Ll}{0,14}$`)
 
 // learn notes a value, in the spellings in which it may come back. Hiding every
-// "2" or "orders" of a path would leave no transcript, so those are spared.
+// "2" or "orders" of a path would leave no transcript, so those are left to Words.
 func (r *Redactor) learn(value string, p place) {
 	const shortestSecret, shortestPrivate = 4, 6
-	if len(value) < shortestSecret || r.known[value] || strings.Contains(value, Mask) ||
-		p == private && (len(value) < shortestPrivate || ordinaryWord.MatchString(value)) {
+	if len(value) < shortestSecret || r.known[value] || strings.Contains(value, Mask) {
 		return
 	}
 	if r.known == nil {
-		r.known = map[string]bool{}
+		r.known, r.words = map[string]bool{}, map[string]bool{}
+	}
+	if p != secret && len(value) < shortestPrivate || p == private && ordinaryWord.MatchString(value) {
+		r.words[value] = true
+		return
 	}
 	r.replacer = nil
 	quoted, _ := jsontext.AppendQuote(nil, value) // broken UTF-8 is replaced, as it is in JSON

@@ -192,8 +192,7 @@ func (p *parser) test(path string, in *testText) *Test {
 		}
 	}
 	if in.Clock != nil {
-		var err error
-		if t.Clock, err = time.Parse(time.RFC3339, *in.Clock); err != nil || t.Clock.Year() < 1971 {
+		if t.Clock = instant(*in.Clock); t.Clock.Year() < 1971 {
 			p.fail(path+".clock", "is %q, want a date after 1970 with its time and offset, such as 2027-03-07T09:30:00+01:00", *in.Clock)
 		}
 	}
@@ -213,6 +212,18 @@ func (p *parser) test(path string, in *testText) *Test {
 		t.Turns = append(t.Turns, p.turn(document.Index(path+".turns", i), &in.Turns[i]))
 	}
 	return t
+}
+
+// instant reads a time as people write it, as long as it has its offset.
+// Otherwise it returns the zero time.
+func instant(text string) time.Time {
+	text = strings.ReplaceAll(strings.Replace(text, " ", "T", 1), " ", "")
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05Z0700", "2006-01-02T15:04Z07:00", "2006-01-02T15:04Z0700"} {
+		if t, err := time.Parse(layout, text); err == nil {
+			return t
+		}
+	}
+	return time.Time{}
 }
 
 func (p *parser) oneOf(path, value string, allowed ...string) {
