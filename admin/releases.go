@@ -100,13 +100,11 @@ type releaseList struct {
 	more
 }
 
-func (r releases) list(ctx context.Context, tenant string, req agentPage) (list releaseList, _ error) {
-	// The status comes first, so that the live release is never newer than the list.
-	status, err := r.manager.Status(ctx, tenant, req.AgentID)
-	if err != nil {
+func (r releases) list(ctx context.Context, tenant string, req agentPage) (list releaseList, err error) {
+	// In this order, the live release is never newer than the list.
+	if list.LiveReleaseID, err = r.manager.Live(ctx, tenant, req.AgentID); err != nil {
 		return list, err
 	}
-	list.LiveReleaseID = status.LiveReleaseID
 	list.Releases, list.NextCursor, err = r.manager.List(ctx, tenant, req.AgentID, req.page())
 	return list, err
 }

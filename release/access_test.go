@@ -31,6 +31,7 @@ func allowed(t *testing.T, refusal error, as func(h *host, try func(context.Cont
 			"list":     list,
 			"publish":  failure(h.Publish(ctx, tenant, req)),
 			"save":     failure(h.Save(ctx, tenant, release.SaveRequest{AgentID: desk, Definition: saying("one")})),
+			"live":     failure(h.Live(ctx, tenant, desk)),
 			"status":   failure(h.Status(ctx, tenant, desk)),
 			"validate": failure(h.Validate(ctx, tenant, desk)),
 		} {
@@ -52,7 +53,7 @@ func TestScopes(t *testing.T) {
 		want   []string
 	}{
 		"no scope":   {agent.Person, nil, nil},
-		"reader":     {agent.Person, []string{release.ScopeRead}, []string{"audit", "compare", "draft", "get", "list", "status"}},
+		"reader":     {agent.Person, []string{release.ScopeRead}, []string{"audit", "compare", "draft", "get", "list", "live", "status"}},
 		"editor":     {agent.Person, []string{release.ScopeWrite}, []string{"draft", "save"}},
 		"admin key":  {agent.APIKey, []string{release.ScopeAdmin}, []string{"activate", "draft", "force", "publish", "save", "validate"}},
 		"automation": {agent.Automation, []string{release.ScopeAdmin}, []string{"draft", "save"}},

@@ -23,9 +23,19 @@ func (m *Manager) Get(ctx context.Context, tenant, agentID, releaseID string) (R
 }
 
 // List returns a page of an agent's releases, newest first, and the cursor of
-// the next. [Manager.Status] says which is live.
+// the next. [Manager.Live] says which is live.
 func (m *Manager) List(ctx context.Context, tenant, agentID string, page agent.Page) (_ []Release, next string, _ error) {
 	return list[Release](ctx, m, tenant, releaseKind, agentID, page)
+}
+
+// Live returns the id of an agent's live release, or "" if none was activated.
+// It costs one read, where [Manager.Status] compares two definitions.
+func (m *Manager) Live(ctx context.Context, tenant, agentID string) (releaseID string, _ error) {
+	h, err := m.read(ctx, tenant, agentID)
+	if err != nil {
+		return "", err
+	}
+	return h.Live, nil
 }
 
 // An Event is one entry of an agent's audit trail.

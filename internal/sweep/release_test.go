@@ -36,6 +36,7 @@ var releasePoints = []point{
 	}},
 	{"Releases.Draft", just(func(w *world) { must(w.Releases.Draft(w.ctx, tenant, draft)) })},
 	{"Releases.Status", just(func(w *world) { must(w.Releases.Status(w.ctx, tenant, draft)) })},
+	{"Releases.Live", just(func(w *world) { must(w.Releases.Live(w.ctx, tenant, draft)) })},
 	{"Releases.Get", just(func(w *world) { must(w.Releases.Get(w.ctx, tenant, draft, w.first.ID)) })},
 	{"Releases.List", just(func(w *world) { listed(w.Releases.List(w.ctx, tenant, draft, agent.Page{})) })},
 	{"Releases.Audit", just(func(w *world) { listed(w.Releases.Audit(w.ctx, tenant, draft, agent.Page{})) })},
