@@ -53,11 +53,7 @@ func New(rt *turnkeep.Runtime, cfg Config) (*API, error) {
 	for _, op := range operations {
 		a.operations[op.name] = op
 	}
-	a.mcp = a.newMCP(operations)
-	var err error
-	if a.openAPI, err = openAPI(operations); err != nil {
-		return nil, fmt.Errorf("describing the operations: %w", err)
-	}
+	a.mcp, a.openAPI = a.newMCP(operations), openAPI(operations)
 	return a, nil
 }
 

@@ -152,34 +152,6 @@ func (a apps) try(ctx context.Context, tenant string, req trialRequest) (trialRe
 	return trialResult(result), respelled(err)
 }
 
-type toolRunQuery struct {
-	ToolID     string `json:"toolId,omitempty"`
-	Unresolved bool   `json:"unresolved,omitzero" jsonschema:"Only the unknown outcomes that wait for a person. Not with toolId."`
-	paging
-}
-
-type toolRunList struct {
-	Runs []appaction.Run `json:"runs"`
-	more
-}
-
-func (a apps) runs(ctx context.Context, tenant string, req toolRunQuery) (list toolRunList, err error) {
-	list.Runs, list.NextCursor, err = a.service.Runs(ctx, tenant, appaction.RunQuery{Tool: req.ToolID, Unresolved: req.Unresolved}, req.page())
-	if err == nil && len(list.Runs) == 0 && req.ToolID != "" && req.Cursor == "" {
-		_, err = a.service.Tool(ctx, tenant, req.ToolID) // no runs and no such tool are different answers
-	}
-	return list, err
-}
-
-type resolveRunRequest struct {
-	RunID    string `json:"runId"`
-	Happened bool   `json:"happened"`
-}
-
-func (a apps) resolve(ctx context.Context, tenant string, req resolveRunRequest) (appaction.Run, error) {
-	return a.service.Resolve(ctx, tenant, req.RunID, req.Happened)
-}
-
 type respelledError struct{ error }
 
 func (e respelledError) Error() string { return respell.Replace(e.error.Error()) }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"regexp"
 	"strings"
 	"sync"
@@ -99,6 +100,15 @@ func TestEveryNameIsCamelCase(t *testing.T) {
 		})
 	}
 	equal(t, seen > 500, true)
+}
+
+func TestTheManualNamesEveryOperation(t *testing.T) {
+	manual := string(must(os.ReadFile("../docs/admin.md")))
+	for _, name := range operationNames() {
+		if !strings.Contains(manual, "`"+name+"`") {
+			t.Errorf("docs/admin.md lacks %s", name)
+		}
+	}
 }
 
 func TestMCPToolsAreTheDocumentsOperations(t *testing.T) {

@@ -8,7 +8,6 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	jsonv1 "github.com/go-json-experiment/json/v1"
-	"github.com/google/jsonschema-go/jsonschema"
 
 	"github.com/turnkeep/turnkeep/agent"
 	"github.com/turnkeep/turnkeep/internal/document"
@@ -24,7 +23,8 @@ type operation struct {
 	name, group, summary string
 	access               access
 	effect               effect
-	request, response    *jsonschema.Schema
+	request, response    jsontext.Value // their schemas, encoded once for all the lists of tools
+	required             []string       // fields of the request
 	call                 func(ctx context.Context, tenant string, request []byte) (response []byte, err error)
 }
 
@@ -56,10 +56,14 @@ type more struct {
 // define makes an operation of f. A field of its request is required unless its
 // tag lets it be omitted.
 func define[Request, Response any](name string, f func(context.Context, string, Request) (Response, error), a access, e effect, summary string) *operation {
-	op := &operation{name: name, summary: summary, access: a, effect: e, request: requestSchema[Request](), response: responseSchema[Response]()}
+	in := requestSchema[Request]()
+	op := &operation{
+		name: name, summary: summary, access: a, effect: e,
+		request: must(in.MarshalJSON()), response: must(responseSchema[Response]().MarshalJSON()), required: in.Required,
+	}
 	op.call = func(ctx context.Context, tenant string, body []byte) ([]byte, error) {
 		var request Request
-		if err := decode(body, &request, op.request.Required); err != nil {
+		if err := decode(body, &request, op.required); err != nil {
 			return nil, err
 		}
 		response, err := f(ctx, tenant, request)

@@ -32,6 +32,7 @@ var badRequests = []struct{ operation, body, words string }{
 	{"listApps", `{"limit": 1}`, "limit: unknown field"},
 	{"publish", `{"agentId": "desk", "expectedContentHash": "x", "activate": "false"}`, "activate: got text, want true or false"},
 	{"testDraft", `{"agentId": "desk", "only": "greets"}`, "only: got text, want a list"},
+	{"testDraft", `{"agentId": "desk", "only": []}`, "selects no test"},
 	{"testDraft", `{"agentId": "desk", "only": ["nonesuch"]}`, "nonesuch"},
 	{"saveDraft", `{"agentId": "desk"}`, "definition: this field is required"},
 	{"saveDraft", `{"agentId": "desk", "definition": ""}`, "definition"},

@@ -9,6 +9,7 @@ import (
 
 	"github.com/turnkeep/turnkeep/admin"
 	"github.com/turnkeep/turnkeep/agent"
+	"github.com/turnkeep/turnkeep/appaction"
 )
 
 var (
@@ -129,7 +130,7 @@ func TestCreateAndTryAnAppTool(t *testing.T) {
 
 		c.ok("tryAppTool", with(live, "values", object{"note": "vanish"})).is(t, "status", "unknown")
 		equal(t, slices.Sorted(slices.Values(c.ok("listAppToolRuns", tool).each("runs", "status"))), []string{"done", "unknown"})
-		lost := c.ok("listAppToolRuns", object{"unresolved": true}).text("runs.0.id")
+		lost := c.ok("listAppToolRuns", object{"unresolved": true}).text("runs.0.runId")
 		c.refused("invalid", "happened", "resolveAppToolRun", object{"runId": lost})
 		c.ok("resolveAppToolRun", object{"runId": lost, "happened": false}).is(t, "resolution.by", "olga", "resolution.happened", "false")
 		c.ok("listAppToolRuns", object{"unresolved": true}).is(t, "runs", "[]")
@@ -337,12 +338,23 @@ func TestErasureReachesEveryFeature(t *testing.T) {
 		for _, operation := range []string{"getConversation", "getHistory", "listMonitors", "pauseConversation", "eraseConversation"} {
 			c.refused("not_found", "planted", operation, planted)
 		}
-		equal(t, c.ok("listAppToolRuns", object{}).each("runs", "conversation"), []string{"spared"})
+		equal(t, c.ok("listAppToolRuns", object{}).each("runs", "conversationId"), []string{"spared"})
 
 		c.ok("eraseTenant", object{"tenant": "acme"})
 		equal(t, h.records(), neighbour)
 		c.refused("not_found", "desk", "getDraft", desk)
 	})
+}
+
+func TestErasingACallThatLeftOnlyRuns(t *testing.T) {
+	h := newHost(t, inMemory)
+	c := h.owner(t, overHTTP, "acme")
+	spec := with(logTool(c.ok("createConnection", object{"app": "log"}).text("connectionId")), "confirmation", "none")
+	caller := appaction.Caller{Ref: agent.Ref{Tenant: "acme", Conversation: "planted"}, Channel: agent.ChannelCall}
+	must(h.Apps.Call(t.Context(), caller, c.ok("createAppTool", spec).text("toolId"), []byte(`{"note": "planted"}`)))
+	equal(t, len(h.mentions("planted")) > 0, true)
+	c.refused("not_found", "nothing is stored under its id now", "eraseConversation", object{"conversationId": "planted"})
+	equal(t, h.mentions("planted"), nil)
 }
 
 func TestAHostWithOneTenantNamesNone(t *testing.T) {

@@ -61,10 +61,7 @@ func unroll[T, Copy any](types typeSchemas) {
 var specialTypes = special()
 
 func infer[T any](types typeSchemas) *jsonschema.Schema {
-	s, err := jsonschema.For[T](&jsonschema.ForOptions{TypeSchemas: types})
-	if err != nil {
-		panic(err) // a fault in the table, which any test finds
-	}
+	s := must(jsonschema.For[T](&jsonschema.ForOptions{TypeSchemas: types}))
 	// Responses have no nulls, and a request has no need of them.
 	walk(s, func(s *jsonschema.Schema) {
 		if types := slices.DeleteFunc(slices.Clone(s.Types), func(t string) bool { return t == "null" }); len(types) == 1 {
@@ -103,4 +100,12 @@ func walk(s *jsonschema.Schema, visit func(*jsonschema.Schema)) {
 	for _, property := range s.Properties {
 		walk(property, visit)
 	}
+}
+
+// must is for what depends on the table alone, so that any test finds a fault.
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
 }

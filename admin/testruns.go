@@ -2,7 +2,9 @@ package admin
 
 import (
 	"context"
+	"fmt"
 
+	"github.com/turnkeep/turnkeep/agent"
 	"github.com/turnkeep/turnkeep/testkit"
 )
 
@@ -24,6 +26,9 @@ type testRunList struct {
 }
 
 func (t tests) start(ctx context.Context, tenant string, req testRequest) (testkit.Run, error) {
+	if req.Only != nil && len(req.Only) == 0 {
+		return testkit.Run{}, fmt.Errorf("%w: only selects no test; name some, or leave it out to run all", agent.ErrInvalid)
+	}
 	return t.service.Start(ctx, tenant, req.AgentID, req.Only...)
 }
 
