@@ -33,6 +33,16 @@ func (c Connection) at(now time.Time) Connection {
 
 func connectionKey(tenant, id string) store.Key { return engine.Key(tenant, kindConnection, id) }
 
+// connectionKeys is for [engine.On.Also]. It leaves out an id that getConnection refuses.
+func connectionKeys(tenant string, ids ...string) (keys []store.Key) {
+	for _, id := range ids {
+		if engine.CheckID("connection", id) == nil {
+			keys = append(keys, connectionKey(tenant, id))
+		}
+	}
+	return keys
+}
+
 // getConnection reads with tx.Get or tx.Peek.
 func getConnection(tx *engine.Tx, read func(store.Key, any) bool, id string) (c Connection, _ error) {
 	if err := engine.CheckID("connection", id); err != nil {
@@ -72,7 +82,8 @@ func (s *Service) Connection(ctx context.Context, tenant, id string) (Connection
 	if err := s.mayRead(ctx, ScopeReadActions, Operation{Tenant: tenant}); err != nil {
 		return Connection{}, err
 	}
-	return engine.Update(ctx, s.db, engine.On{Tenant: tenant}, func(tx *engine.Tx) (Connection, error) { return getConnection(tx, tx.Peek, id) })
+	on := engine.On{Tenant: tenant, Also: connectionKeys(tenant, id)}
+	return engine.Update(ctx, s.db, on, func(tx *engine.Tx) (Connection, error) { return getConnection(tx, tx.Peek, id) })
 }
 
 // Connections lists a tenant's connections, by id.
@@ -131,7 +142,7 @@ func (s *Service) changeConnection(ctx context.Context, tenant, id string, chang
 	if err := s.mayChange(ctx, Operation{Kind: OpConnect, Tenant: tenant}); err != nil {
 		return Connection{}, err
 	}
-	return engine.Update(ctx, s.db, engine.On{Tenant: tenant, Once: true}, func(tx *engine.Tx) (Connection, error) {
+	return engine.Update(ctx, s.db, engine.On{Tenant: tenant, Also: connectionKeys(tenant, id), Once: true}, func(tx *engine.Tx) (Connection, error) {
 		c, err := getConnection(tx, tx.Get, id)
 		if err == nil {
 			err = change(tx, &c)

@@ -68,8 +68,8 @@ type rosterEntry struct {
 
 func toolKey(tenant, id string) store.Key { return engine.Key(tenant, kindTool, id) }
 
-func onRoster(tenant string) engine.On {
-	return engine.On{Tenant: tenant, Keys: []store.Key{engine.Key(tenant, kindRoster)}, Once: true}
+func onRoster(tenant string, also ...store.Key) engine.On {
+	return engine.On{Tenant: tenant, Keys: []store.Key{engine.Key(tenant, kindRoster)}, Also: also, Once: true}
 }
 
 func getRoster(tx *engine.Tx) (roster []rosterEntry) {
@@ -100,7 +100,13 @@ type draft struct {
 
 // draft applies a spec to a tool, or to nothing if id is empty.
 func (s *Service) draft(ctx context.Context, tenant, id string, spec Spec) (*draft, error) {
-	d, err := engine.Update(ctx, s.db, engine.On{Tenant: tenant}, func(tx *engine.Tx) (d *draft, err error) {
+	on := engine.On{Tenant: tenant, Also: connectionKeys(tenant, spec.Connection)}
+	if id == "" {
+		on.Also = append(on.Also, engine.Key(tenant, kindRoster))
+	} else if engine.CheckID("tool", id) == nil {
+		on.Also = append(on.Also, toolKey(tenant, id))
+	}
+	d, err := engine.Update(ctx, s.db, on, func(tx *engine.Tx) (d *draft, err error) {
 		d = &draft{now: tx.Now}
 		if id == "" {
 			d.tools = len(getRoster(tx))
@@ -204,7 +210,8 @@ func (s *Service) save(ctx context.Context, tenant, id string, spec Spec) (Tool,
 			return Tool{}, err
 		}
 		d.ID = cmp.Or(id, newID("tool"))
-		saved, err := engine.Update(ctx, s.db, onRoster(tenant), func(tx *engine.Tx) (draft, error) { return s.put(tx, *d, spec, by) })
+		on := onRoster(tenant, toolKey(tenant, d.ID), connectionKey(tenant, d.Connection))
+		saved, err := engine.Update(ctx, s.db, on, func(tx *engine.Tx) (draft, error) { return s.put(tx, *d, spec, by) })
 		if err == nil {
 			return s.view(saved.toolRecord, saved.connection), nil
 		}
@@ -293,7 +300,11 @@ func (s *Service) Tools(ctx context.Context, tenant string, page agent.Page) (_ 
 	if err != nil {
 		return nil, "", err
 	}
-	connections, err := engine.Update(ctx, s.db, engine.On{Tenant: tenant}, func(tx *engine.Tx) ([]Connection, error) {
+	on := engine.On{Tenant: tenant}
+	for _, r := range records {
+		on.Also = append(on.Also, connectionKey(tenant, r.Connection))
+	}
+	connections, err := engine.Update(ctx, s.db, on, func(tx *engine.Tx) ([]Connection, error) {
 		connections := make([]Connection, len(records))
 		for i, r := range records {
 			connections[i], _ = getConnection(tx, tx.Peek, r.Connection) // gone only if the tool has just moved
