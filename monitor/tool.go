@@ -213,11 +213,17 @@ func (m *Monitors) review(ctx context.Context, j *engine.Job) error {
 	err := m.eachIndexed(ctx, j.Tenant(), pollers, func(records []record) error {
 		// Tools are looked up after the monitors were read, so none is older than its monitor.
 		var down error
+		verdicts := map[[2]string]error{} // a lookup costs a read, and most watches share their tool
 		err := m.updateAll(ctx, records, func(seen *record) transition {
 			if down != nil {
 				return nil
 			}
-			_, err := m.current(ctx, seen)
+			tool := [2]string{seen.Tool.Name, seen.Tool.Fingerprint}
+			err, known := verdicts[tool]
+			if !known {
+				_, err = m.current(ctx, seen)
+				verdicts[tool] = err
+			}
 			if isOutage(err) {
 				down = err
 			}
