@@ -1,6 +1,7 @@
 package debounce
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -207,7 +208,7 @@ func (a *attempt) logFailure(err error) {
 	if p, ok := errors.AsType[*contain.PanicError](err); ok {
 		log = log.With("stack", string(p.Stack))
 	}
-	log.Warn("turnkeep: an attempt failed", "attempt", a.head.current().Failures+1, "type", fmt.Sprintf("%T", err))
+	log.Warn("turnkeep: an attempt failed", "attempt", a.head.current().Failures+1, "type", cmp.Or(engine.ErrorKind(err), fmt.Sprintf("%T", err)))
 }
 
 // watch notices a hold that another process has committed.
