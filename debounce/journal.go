@@ -165,8 +165,10 @@ func (d *Debouncer) ResolveUnknown(ctx context.Context, ref agent.Ref, id string
 	if !happened {
 		out = outcome{status: agent.StatusFailed, text: "a person found that it did not happen"}
 	}
-	return d.do(ctx, ref, engine.On{}, func(c *conversation) error {
-		c.close(unknown[i].Seq, out)
+	seq := unknown[i].Seq
+	on := engine.On{Also: []store.Key{logKey(ref, seq), key(ref, kindUnknown, engine.Num(seq)), flagKey(ref, OnlyUnknown)}}
+	return d.do(ctx, ref, on, func(c *conversation) error {
+		c.close(seq, out)
 		return nil
 	})
 }
