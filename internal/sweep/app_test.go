@@ -14,7 +14,7 @@ const reader, writer = 0, 1
 
 var appPoints = []point{
 	{"Apps.Register", func(w *world) func() {
-		app := w.app("spare")
+		app := w.app("spare", fields)
 		return func() { check(w.Apps.Register(app)) }
 	}},
 	{"Apps.Apps", just(func(w *world) { must(w.Apps.Apps(w.ctx, tenant)) })},

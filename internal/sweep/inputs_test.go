@@ -103,7 +103,7 @@ func (w *world) definition() *definition.Definition {
 
 // app returns one whose even actions read and whose odd ones write. A write
 // about "lost" gets no answer.
-func (w *world) app(id string) appaction.App {
+func (w *world) app(id string, fields int) appaction.App {
 	answer := w.listing()
 	run := func(_ context.Context, _ appaction.Connection, input json.RawMessage) (json.RawMessage, error) {
 		if strings.Contains(string(input), `"lost`) {
@@ -113,7 +113,7 @@ func (w *world) app(id string) appaction.App {
 	}
 	return appaction.App{ID: id, Actions: times(w, appActions, func(i int) appaction.Action {
 		return appaction.Action{
-			Name: fmt.Sprint("action_", i), Description: w.phrase(words), Input: marshal(w.schema(fields * w.size)),
+			Name: fmt.Sprint("action_", i), Description: w.phrase(words), Input: marshal(w.schema(fields)),
 			Kind: []appaction.Kind{appaction.Read, appaction.Write}[i%2], Run: run,
 		}
 	})}

@@ -85,7 +85,7 @@ func newWorld(tb testing.TB, open func(testing.TB, clock.Clock) store.Store, siz
 				return json.RawMessage(stock), nil
 			}}},
 		},
-		Apps:   &appaction.Config{Apps: []appaction.App{w.app("crm")}},
+		Apps:   &appaction.Config{Apps: []appaction.App{w.app("crm", fields*size)}},
 		Logger: slog.New(slog.DiscardHandler),
 	}))
 	w.populate()
