@@ -2,14 +2,18 @@ package turnkeep_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
 	"time"
 
 	"github.com/turnkeep/turnkeep"
 	"github.com/turnkeep/turnkeep/agent"
+	"github.com/turnkeep/turnkeep/agent/definition"
+	"github.com/turnkeep/turnkeep/agent/scripted"
 	"github.com/turnkeep/turnkeep/clock"
 	"github.com/turnkeep/turnkeep/monitor"
+	"github.com/turnkeep/turnkeep/release"
 	"github.com/turnkeep/turnkeep/store/memory"
 )
 
@@ -68,4 +72,50 @@ func Example_wakeLater() {
 	// Output:
 	// to chat-1: I will.
 	// to chat-1: It is 10:00: time to leave.
+}
+
+// A saved agent is published only once its tests have passed. The model is a
+// scripted one.
+func Example_testAndPublish() {
+	model := scripted.Model{scripted.On("", scripted.Say("We open at nine."))}
+	rt, err := turnkeep.New(memory.New(memory.Options{}), turnkeep.Config{
+		AgentID:     "desk",
+		Sender:      printer,
+		Definitions: &definition.Config{Providers: map[string]agent.Provider{"scripted": model.Provider()}},
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	def, err := definition.Parse([]byte(`
+model: {provider: scripted}
+tests:
+  - name: knows the hours
+    turns: [{user: "When do you open?", expect: {reply_match: [nine]}}]
+`))
+	if err != nil {
+		log.Fatal(err)
+	}
+	ctx := agent.WithPrincipal(context.Background(), agent.Principal{Kind: agent.Person, ID: "owner", Scopes: []string{release.ScopeAdmin}})
+	draft, err := rt.Releases.Save(ctx, "", release.SaveRequest{AgentID: "desk", Definition: def})
+	if err != nil {
+		log.Fatal(err)
+	}
+	reviewed := release.PublishRequest{AgentID: "desk", ExpectedContentHash: draft.ContentHash}
+	_, err = rt.Releases.Publish(ctx, "", reviewed)
+	fmt.Println("refused before the tests:", errors.Is(err, release.ErrNotPassed))
+
+	if _, err := rt.Tests.Start(ctx, "", "desk"); err != nil {
+		log.Fatal(err)
+	}
+	if _, err := rt.RunDue(context.Background()); err != nil {
+		log.Fatal(err)
+	}
+	rel, err := rt.Releases.Publish(ctx, "", reviewed)
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println("release", rel.Number, "is", rel.Basis)
+	// Output:
+	// refused before the tests: true
+	// release 1 is tested
 }

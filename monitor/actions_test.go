@@ -142,7 +142,8 @@ func TestModelReachesOnlyItsOwnConversation(t *testing.T) {
 		_, err = w.call(agent.Ref{Tenant: chat.Tenant}, "list_watches", `{}`)
 		refused(t, err, agent.ErrInvalid, "only in a conversation")
 
-		w.mustCall(chat, "watch_document", `{"note":"the job","itemType":"jobs","itemId":"j1","condition":"doc.ready"}`)
+		silent := w.mustCall(chat, "watch_document", `{"note":"the job","itemType":"jobs","itemId":"j1","condition":"doc.ready","alwaysWake":false}`)
+		equal(t, "always wakes when turned off", w.get(idIn(t, silent)).AlwaysWake, false)
 		own := idIn(t, w.mustCall(chat, "watch_tool", `{"note":"the price","toolName":"price","condition":"data.price < 1"}`))
 		equal(t, "always wakes", w.get(own).AlwaysWake, true)
 		w.mustCall(chat, "cancel_watch", `{"monitorId":"`+own+`"}`)

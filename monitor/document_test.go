@@ -173,6 +173,22 @@ func TestWatchArmedDuringACheckIsNotJudgedOnAnOlderDocument(t *testing.T) {
 	})
 }
 
+func TestCheckThatLostItsLeaseFiresNothing(t *testing.T) {
+	everywhere(t, func(_ *testing.T, w *world) {
+		w.put(done)
+		id := w.arm(jobDone(chat))
+		w.onRead = func() error {
+			if w.reads > 1 {
+				return nil
+			}
+			w.put(running)
+			return w.takeOver()
+		}
+		w.play(0)
+		w.expect(id, monitor.Armed, 0)
+	})
+}
+
 func TestWatchesOnOneDocumentShareARead(t *testing.T) {
 	everywhere(t, func(t *testing.T, w *world) {
 		const n = 210 // more than a page of the index

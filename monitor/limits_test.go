@@ -217,22 +217,12 @@ func TestEraseLeavesNoTraceOfTheConversation(t *testing.T) {
 	})
 }
 
-// damage cuts short the records in a queue.
-func (w *world) damage(queue string) {
-	w.t.Helper()
-	for _, r := range w.records() {
-		if r.Due.Queue == queue {
-			r.Value = r.Value[:10]
-			_, err := w.store.Commit(w.t.Context(), []store.Tx{{{Kind: store.Put, Record: r}}})
-			ok(w.t, err)
-		}
-	}
-}
+func damage(r *store.Record) { r.Value = r.Value[:10] }
 
 func TestUndecodableMonitorStopsNoOtherAndCanBeErased(t *testing.T) {
 	w := inMemory(t, func(c *monitor.Config) { c.Limits.PerTenant = 2 })
 	broken := w.arm(reminder(in("broken"), time.Minute))
-	w.damage("monitor.time")
+	w.rewrite("monitor.time", damage)
 	sound := w.arm(reminder(chat, time.Minute))
 	w.play(2 * time.Minute)
 	w.expect(sound, monitor.Fired, 1)
@@ -248,7 +238,7 @@ func TestKeyArmedAgainDuringAnErasureIsErasedToo(t *testing.T) {
 	everywhere(t, func(t *testing.T, w *world) {
 		watch := with(reminder(chat, time.Hour), func(w *monitor.Watch) { w.Key = "order-7" })
 		w.arm(watch)
-		w.store.onScan = func(n int32) {
+		w.store.afterScan = func(n int32) {
 			if n == 2 { // the monitors are gone, and their slots' record is not
 				w.arm(watch)
 			}
@@ -261,7 +251,7 @@ func TestKeyArmedAgainDuringAnErasureIsErasedToo(t *testing.T) {
 func TestUndecodableCountsDoNotStopAnErasure(t *testing.T) {
 	w := inMemory(t)
 	w.arm(reminder(chat, time.Minute))
-	w.damage("monitor.tidy")
+	w.rewrite("monitor.tidy", damage)
 	ok(t, w.Erase(t.Context(), chat))
 	equal(t, "records", len(w.records()), 0)
 }
@@ -273,4 +263,17 @@ func TestSmallFilteredPageDoesNotReadOneMonitorAtATime(t *testing.T) {
 	}
 	equal(t, "fired", len(w.list(monitor.Filter{State: monitor.Fired}, 1)), 0)
 	equal(t, "scans", w.store.scans.Load(), 1)
+}
+
+func TestMonitorArmedDuringTheTidyKeepsItsSlot(t *testing.T) {
+	w := inMemory(t, func(c *monitor.Config) { c.Limits.PerConversation = 1 })
+	w.arm(reminder(chat, time.Minute))
+	w.play(7 * day)
+	w.store.afterScan = func(int32) {
+		w.store.afterScan = nil
+		w.arm(reminder(chat, 5*day))
+	}
+	w.play(day)
+	_, err := w.Arm(t.Context(), reminder(chat, time.Minute))
+	refused(t, err, agent.ErrLimit, "the conversation has 1")
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/turnkeep/turnkeep/agent"
 	"github.com/turnkeep/turnkeep/internal/stores"
 	"github.com/turnkeep/turnkeep/monitor"
+	"github.com/turnkeep/turnkeep/store"
 )
 
 func TestTimeWatchFiresAtItsInstantAndNotBefore(t *testing.T) {
@@ -34,6 +35,17 @@ func TestTimeWatchFiresAtItsInstantAndNotBefore(t *testing.T) {
 			FireAt: due, ArmedAt: start, ExpiresAt: due.Add(day), EndedAt: due,
 		})
 	})
+}
+
+// A server whose clock is set back can hand out a record before its time.
+func TestTimeWatchThatIsClaimedEarlyWaits(t *testing.T) {
+	w := inMemory(t)
+	id := w.arm(reminder(chat, time.Hour))
+	w.rewrite("monitor.time", func(r *store.Record) { r.Due.At = start })
+	w.play(time.Hour - time.Microsecond)
+	w.expect(id, monitor.Armed, 0)
+	w.play(time.Microsecond)
+	w.expect(id, monitor.Fired, 1)
 }
 
 func TestExpiryDefaultsAndBounds(t *testing.T) {

@@ -74,6 +74,20 @@ func TestInterruptedPollIsNotRepeatedEarlyOrCounted(t *testing.T) {
 	})
 }
 
+func TestPollThatIsTakenOverIsNotRepeatedEarly(t *testing.T) {
+	everywhere(t, func(t *testing.T, w *world) {
+		w.arm(cheap(chat))
+		w.answer = func(context.Context) (monitor.Result, error) {
+			w.answers(200, `{"price":120}`)
+			return monitor.Result{}, w.takeOver()
+		}
+		w.play(0)
+		w.play(4 * time.Minute)
+		equal(t, "polls", len(w.polls), 1)
+		w.nextPoll()
+	})
+}
+
 func TestHowAPollIsJudged(t *testing.T) {
 	const met, notMet, failure = "met", "not met", "failure"
 	refusedStep, fine := monitor.Step{Err: errors.New("connection refused")}, monitor.Step{Status: 200}
@@ -182,6 +196,26 @@ func TestChangedToolStopsItsMonitorsAtOnce(t *testing.T) {
 		w.expect(newer, monitor.Errored, 0)
 		equal(t, "notices", len(w.notices), 2)
 		contains(t, w.notices[0].Reason, "has changed")
+	})
+}
+
+func TestAgentChangedDuringAReviewIsReviewedAgain(t *testing.T) {
+	everywhere(t, func(t *testing.T, w *world) {
+		removeNext := false
+		w.config.Tools = func(ctx context.Context, tenant, agentID, _ string) (found []monitor.Tool, err error) {
+			if found = w.tools; removeNext {
+				w.tools, removeNext = nil, false
+				err = w.AgentChanged(ctx, tenant, agentID)
+			}
+			return found, err
+		}
+		w.Monitors = w.replica()
+		id := w.arm(cheap(chat))
+		w.play(0)
+		removeNext = true
+		ok(t, w.AgentChanged(t.Context(), chat.Tenant, "shop"))
+		w.play(0)
+		w.expect(id, monitor.Errored, 0)
 	})
 }
 

@@ -197,6 +197,17 @@ func TestTurnArmsWithItsOwnAgentContactAndZone(t *testing.T) {
 	equal(t, "contact", w.polls[0].Contact.ID, "c1")
 }
 
+func TestContactDoesNotFollowAWatchIntoAnotherConversation(t *testing.T) {
+	w := inMemory(t)
+	d := w.talk(func(ctx context.Context, _ *agent.Turn) error {
+		_, err := w.Arm(ctx, cheap(in("another")))
+		return err
+	})
+	w.say(d, agent.FromContact, "hello")
+	w.play(time.Minute)
+	equal(t, "contact", w.polls[0].Contact.ID, "")
+}
+
 func TestErasingAConversationFreesItsSlots(t *testing.T) {
 	everywhere(t, func(t *testing.T, w *world) {
 		var turns []string

@@ -258,14 +258,15 @@ type faulty struct {
 	store.Store
 	refuse, loseAnswers atomic.Int32 // how many more
 	scans               atomic.Int32
-	onScan              func(n int32) // before the nth
+	afterScan           func(nth int32)
 }
 
 func (f *faulty) Scan(ctx context.Context, r store.Range) ([]store.Record, error) {
-	if n := f.scans.Add(1); f.onScan != nil {
-		f.onScan(n)
+	records, err := f.Store.Scan(ctx, r)
+	if n := f.scans.Add(1); f.afterScan != nil {
+		f.afterScan(n)
 	}
-	return f.Store.Scan(ctx, r)
+	return records, err
 }
 
 func (f *faulty) Commit(ctx context.Context, txs []store.Tx) ([]bool, error) {
@@ -277,6 +278,25 @@ func (f *faulty) Commit(ctx context.Context, txs []store.Tx) ([]bool, error) {
 		return nil, errDown
 	}
 	return committed, err
+}
+
+// takeOver lets the lease of the work under way lapse, and has another replica do what is due.
+func (w *world) takeOver() error {
+	w.clock.Advance(20 * time.Second)
+	_, err := w.replica().RunDue(w.t.Context())
+	return err
+}
+
+// rewrite changes the records in a queue behind the library's back.
+func (w *world) rewrite(queue string, change func(*store.Record)) {
+	w.t.Helper()
+	for _, r := range w.records() {
+		if r.Due.Queue == queue {
+			change(&r)
+			_, err := w.store.Commit(w.t.Context(), []store.Tx{{{Kind: store.Put, Record: r}}})
+			ok(w.t, err)
+		}
+	}
 }
 
 // crashAfterClaim leases what is due in a queue, as a replica that then dies would.

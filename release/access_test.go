@@ -99,6 +99,7 @@ func TestAToolCannotEditTestsOrWhatServes(t *testing.T) {
 	wantError(t, save(saying("two")), agent.ErrForbidden, "tests")
 	wantError(t, save(saying("two", `"tests": [{"name": "easier"}]`)), agent.ErrForbidden, "tests")
 	wantError(t, save(saying("two", someTests, `"logLevel": "off"`)), agent.ErrForbidden, "logLevel")
+	wantError(t, save(saying("two", someTests, `"name": "Boss"`)), agent.ErrForbidden, "name")
 	check(save(saying("two", someTests)))
 	equal(t, must(h.Draft(h.ctx, tenant, desk)).SavedBy.Kind, agent.Automation)
 	h.wantAnswer("one")

@@ -181,6 +181,9 @@ func (appTools) Copy(tx *engine.Tx, id string) (tool engine.ToolCopy, _ error) {
 }
 
 func (a appTools) Check(tx *engine.Tx, tool engine.ToolCopy) error {
+	if tx.Get(engine.Key(tx.Tenant, "disconnected", tool.ID), nil) {
+		return fmt.Errorf("%w: the connection of app tool %q", agent.ErrNotFound, tool.ID)
+	}
 	_, err := a.Copy(tx, tool.ID)
 	return err
 }

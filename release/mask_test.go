@@ -12,6 +12,7 @@ import (
 	"github.com/turnkeep/turnkeep/agent"
 	"github.com/turnkeep/turnkeep/agent/definition"
 	"github.com/turnkeep/turnkeep/release"
+	"github.com/turnkeep/turnkeep/store"
 )
 
 var anyMask = regexp.MustCompile(`\[hidden:\w+\]`)
@@ -88,6 +89,21 @@ func TestSavingAHiddenViewKeepsTheValues(t *testing.T) {
 
 	h.ship(saying("no headers"))
 	equal(t, h.save(must(h.Get(h.ctx, tenant, desk, old.ID)).Definition).ContentHash, old.ContentHash)
+}
+
+func TestAValueThatNeverServedLeavesTheStoreWithItsDraft(t *testing.T) {
+	h := newHost(t)
+	h.ship(saying("one"))
+	old := h.save(saying("one", booking("https://crm.example", `{"X-Key": "hunter2"}`)))
+	h.save(saying("two"))
+	for _, r := range must(h.db.Scan(h.ctx, store.Range{End: "\xff", Limit: 100})) {
+		if strings.Contains(string(r.Value), "hunter2") {
+			t.Errorf("the record %q keeps the value", r.Key)
+		}
+	}
+	// Whoever still edits that draft hears of the newer one, not of a bad mask.
+	req := release.SaveRequest{AgentID: desk, Definition: old.Definition, BaseVersion: &old.Version}
+	wantError(t, failure(h.Save(h.ctx, tenant, req)), agent.ErrConflict, "review version 3")
 }
 
 func TestAMaskOutOfPlaceIsRefused(t *testing.T) {

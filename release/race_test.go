@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/turnkeep/turnkeep/agent"
+	"github.com/turnkeep/turnkeep/internal/engine"
 	"github.com/turnkeep/turnkeep/internal/stores"
 	"github.com/turnkeep/turnkeep/release"
 	"github.com/turnkeep/turnkeep/store"
@@ -175,6 +176,20 @@ func TestAToolDeletedAtTheLastMomentIsNeverListed(t *testing.T) {
 		s.before.Store(new(func() { check(h.replica().deleteTool("sheet")) }))
 		wantError(t, try(), agent.ErrInvalid, "sheet")
 	}
+}
+
+func TestAConnectionDeletedAtTheLastMomentStopsPublishing(t *testing.T) {
+	s := &hooked{Store: stores.Memory(t, nil)}
+	h := hostOn(t, s, nil)
+	h.putTool("sheet", `{}`)
+	d := h.save(saying("one", `"appTools": ["sheet"]`))
+	s.before.Store(new(func() {
+		check(h.replica().do(func(tx *engine.Tx) error {
+			tx.Put(engine.Key(tenant, "disconnected", "sheet"), true)
+			return nil
+		}))
+	}))
+	wantError(t, failure(h.tryPublish(d)), agent.ErrInvalid, "connection")
 }
 
 func TestALostAnswerDoublesNothing(t *testing.T) {
