@@ -122,7 +122,7 @@ func excerpt(text string, limit int) string {
 
 func sentence(text string) string {
 	text = strings.TrimSpace(strings.ToValidUTF8(text, ""))
-	if last, _ := utf8.DecodeLastRuneInString(text); unicode.IsLetter(last) || unicode.IsDigit(last) {
+	if last, _ := utf8.DecodeLastRuneInString(text); unicode.IsLetter(last) || unicode.IsDigit(last) || last == ')' {
 		text += "."
 	}
 	return text

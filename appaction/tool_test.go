@@ -147,6 +147,51 @@ func TestAnExpiredConnectionRunsNothingUntilItIsRenewed(t *testing.T) {
 	equal(t, must(r.Connection(owner, tenant, "main"))(t).Expired, false) // it was the old credential that failed
 }
 
+// A variable is read after the tool, so it can stand for what happens meanwhile.
+func TestAChangeDuringACallStopsItsWrite(t *testing.T) {
+	for want, change := range map[appaction.Status]func(r *rig, id string){
+		appaction.StatusTryAgain:    func(r *rig, id string) { r.update(id, appaction.Spec{Name: "other"}) },
+		appaction.StatusUnavailable: func(r *rig, id string) { r.update(id, appaction.Spec{Enabled: new(false)}) },
+		appaction.StatusReconnect:   func(r *rig, _ string) { must(r.ExpireConnection(owner, tenant, "main"))(t) },
+	} {
+		var meanwhile func()
+		r := newRig(t, appaction.Config{Variables: map[string]func(context.Context, appaction.Caller) (string, error){
+			"slow": func(context.Context, appaction.Caller) (string, error) { meanwhile(); return "x", nil },
+		}})
+		id := r.direct(appaction.Variable("note", "slow"))
+		meanwhile = func() { change(r, id) }
+		r.call(id, plateA, want)
+		equal(t, r.sent(), nil)
+	}
+}
+
+func TestAReleasesCopyIsNotOfferedWhileTheToolIsOff(t *testing.T) {
+	r := newRig(t, appaction.Config{})
+	id := r.direct()
+	copies := fmt.Appendf(nil, `[{"id":%q,"settings":%s}]`, id, must(json.Marshal(r.update(id, appaction.Spec{Name: "released"}).Settings))(t))
+	r.update(id, appaction.Spec{Name: "edited"})
+	equal(t, must(r.DefinitionTools(owner, tenant, copies))(t)[0].Name, "released")
+	r.update(id, appaction.Spec{Enabled: new(false)})
+	equal(t, len(must(r.DefinitionTools(owner, tenant, copies))(t)), 0)
+}
+
+func TestAReadThatBecomesAWriteAsksFirst(t *testing.T) {
+	r := newRig(t, appaction.Config{})
+	id := r.create(appaction.Spec{Action: "find"})
+	r.offer(appaction.Action{Name: "find", Kind: appaction.Write, Input: json.RawMessage(bookInput)})
+	r.update(id, appaction.Spec{Fields: []appaction.FieldSetting{}})
+	r.call(id, plateA, asked)
+}
+
+func TestLimitsOnToolsAndArguments(t *testing.T) {
+	r := newRig(t, appaction.Config{})
+	holds(t, r.call(r.direct(), `{"plate":"`+strings.Repeat("A", 1<<20)+`"}`, appaction.StatusInvalid).Message, "at most")
+	for range 999 {
+		r.direct()
+	}
+	refuses(t, errOf(r.CreateTool(owner, tenant, spec(appaction.Spec{}))), agent.ErrLimit, "1000")
+}
+
 func TestAnOldVersionOrAnUnknownAgentCreatesNothing(t *testing.T) {
 	r := newRig(t, appaction.Config{})
 	r.offer(appaction.Action{Name: "book", Version: "2"})
@@ -276,6 +321,9 @@ func TestTrials(t *testing.T) {
 	equal(t, r.sent(), []string{`{"phone":"+1","plate":"A"}`, `{"phone":"+1","plate":"A"}`})
 	r.logged(appaction.StatusDone, appaction.StatusFailed)
 	equal(t, r.runs(appaction.RunQuery{Tool: id})[0].Trial, true)
+
+	must(r.ExpireConnection(owner, tenant, "main"))(t)
+	equal(t, try(id, appaction.Spec{}, appaction.Trial{Mode: appaction.TrialLive, ConfirmWrite: true}).Status, appaction.StatusReconnect)
 }
 
 func TestBadConfigIsRefused(t *testing.T) {
