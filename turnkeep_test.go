@@ -244,6 +244,7 @@ func TestNoFindingQuotesAHeaderValue(t *testing.T) {
 	for _, headers := range []string{
 		`"headers": {"X-Key": {"expr": "'hunter2' +"}}`,
 		`"headers": {"X-Key": {"expr": "'Bearer ' hunter2"}}`,
+		`"Headers": {"X-Key": {"expr": "'Bearer ' hunter2"}}`,
 		`"headers": {"X-Key": ["hunter2"]}`,
 		`"headers": {"X-Key": "hunter2\n"}`,
 		`"headers": "X-Key: hunter2"`,

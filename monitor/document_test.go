@@ -106,6 +106,13 @@ func TestHintDuringAFailingCheckDoesNotWaitOutTheBackoff(t *testing.T) {
 func TestHintDoesNotWaitBehindTheSweep(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w := runningWorld(t, func(c *monitor.Config) { c.Concurrency = 1 })
+		slowFrom := time.Now().Add(5 * time.Minute)
+		w.onRead = func() error {
+			if !time.Now().Before(slowFrom) {
+				time.Sleep(time.Second) // the bubble's time
+			}
+			return nil
+		}
 		for i := range 20 {
 			w.docs.Put(chat.Tenant, "ct:jobs", fmt.Sprint(i), json.RawMessage(running))
 			w.arm(with(jobDone(in(fmt.Sprint(i))), func(w *monitor.Watch) { w.ItemType, w.ItemID = "ct:jobs", fmt.Sprint(i) }))
@@ -115,7 +122,6 @@ func TestHintDoesNotWaitBehindTheSweep(t *testing.T) {
 		id := w.arm(jobDone(chat))
 		pass(time.Minute)
 
-		w.onRead = func() error { time.Sleep(time.Second); return nil } // the bubble's time
 		defer pass(time.Minute)
 		pass(3*time.Minute + 2*time.Second) // into a sweep that takes 20 s
 		w.put(done)
