@@ -100,7 +100,7 @@ func TestShutdownFinishesTheTurnAndKeepsWhatWaits(t *testing.T) {
 		asked <- r.Header.Get("Authorization")
 		<-answer
 		w.Header().Set("Content-Type", "application/json")
-		io.WriteString(w, `{"choices": [{"message": {"content": "At nine."}, "finish_reason": "stop"}], "usage": {"prompt_tokens": 9}}`)
+		fmt.Fprint(w, `{"choices": [{"message": {"content": "At nine."}, "finish_reason": "stop"}], "usage": {"prompt_tokens": 9}}`)
 	})
 	mux.HandleFunc("/send", func(_ http.ResponseWriter, r *http.Request) { sent <- string(must(io.ReadAll(r.Body))) })
 	mux.HandleFunc("/v1/{signal}", func(_ http.ResponseWriter, r *http.Request) {
