@@ -70,12 +70,12 @@ func (m *Manager) problems(ctx context.Context, tenant string, v version) (defin
 	if err != nil {
 		return nil, err
 	}
-	credentials, err := m.builder.CheckCredentials(ctx, tenant, def)
+	found, err := m.builder.Check(ctx, tenant, def)
 	if err != nil {
 		return nil, fmt.Errorf("checking credentials: %w", engine.Unavailable(err))
 	}
 	var problems definition.Problems
-	for _, p := range append(m.builder.Validate(def), credentials...) {
+	for _, p := range found {
 		problems = append(problems, &p)
 	}
 	var names []string

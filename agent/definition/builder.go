@@ -154,7 +154,10 @@ func (b *Builder) BuildTool(tool Tool) (*CompiledTool, error) {
 func (b *Builder) Validate(def *Definition) []Problem {
 	c := compiler{Builder: b}
 	c.program(def)
-	var problems []Problem
+	return c.found()
+}
+
+func (c *compiler) found() (problems []Problem) {
 	for _, p := range c.problems {
 		problems = append(problems, *p)
 	}

@@ -212,10 +212,11 @@ func TestEveryUseOfACredentialIsChecked(t *testing.T) {
 	cfg.Providers["remote"] = agent.Provider{BaseURL: "https://model.example", New: scripted.Model{}.Provider().New}
 
 	var got []string
-	for _, p := range must(must(definition.NewBuilder(cfg)).CheckCredentials(t.Context(), "north", must(definition.Parse(expand(secretive))))) {
+	for _, p := range must(must(definition.NewBuilder(cfg)).Check(t.Context(), "north", must(definition.Parse(expand(secretive))))) {
 		got = append(got, p.Path+" "+p.Message[strings.LastIndex(p.Message, " ")+1:])
 	}
 	want := []string{
+		"structuredOutput.steps[0].input.Headers url", // the one fault that Validate finds too
 		"model.credential endpoint", "preActions[0].credential endpoint", "tools[0].steps[1].credential endpoint",
 		"structuredOutput.steps[0].credential revoked", "mcpServers[0].credential exist",
 	}

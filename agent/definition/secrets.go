@@ -25,13 +25,13 @@ func (c *compiler) usesCredential(path, name, url string) {
 	}
 }
 
-// CheckCredentials returns a problem for each use of a credential that is
-// missing, revoked or bound to another endpoint. An endpoint that an expression
-// chooses is checked only at run time. It fails if the vault does.
-func (b *Builder) CheckCredentials(ctx context.Context, tenant string, def *Definition) ([]Problem, error) {
+// Check is [Builder.Validate] for a tenant: it adds a problem for each use of a
+// credential that is missing, revoked or bound to another endpoint. An endpoint
+// that an expression chooses is checked only at run time. It fails if the vault does.
+func (b *Builder) Check(ctx context.Context, tenant string, def *Definition) ([]Problem, error) {
 	c := compiler{Builder: b}
 	c.program(def)
-	var problems []Problem
+	problems := c.found()
 	for _, use := range c.credentials {
 		_, err := agent.ResolveCredential(ctx, b.cfg.Credentials, tenant, use.name, use.url)
 		switch {
