@@ -53,6 +53,7 @@ type batch struct {
 	requests []*request
 	slots    []*slot
 	bytes    int
+	full     bool // a transition did not fit
 }
 
 func (g *group) run() {
@@ -121,6 +122,9 @@ func (g *group) decide(r *request) {
 		r.err = ErrErasing
 		return
 	}
+	if r.again = slices.ContainsFunc(r.Keys, g.inFullBatch); r.again {
+		return
+	}
 	tx := &Tx{Now: g.now, Tenant: r.Tenant, Doubt: r.doubt, group: g, request: r, touched: make([]*slot, 0, 4)}
 	err := contain.Call(func() error {
 		// The guard sees the records as they were, and matters only to a writer.
@@ -150,6 +154,11 @@ func (g *group) decide(r *request) {
 	g.apply(r, slices.DeleteFunc(tx.touched, func(s *slot) bool { return !s.guarded }))
 }
 
+func (g *group) inFullBatch(k store.Key) bool {
+	b := g.slots[k].batch
+	return b != nil && b.full
+}
+
 // apply adds a transition's records to a batch, merged with every batch that
 // has one of them.
 func (g *group) apply(r *request, slots []*slot) {
@@ -171,6 +180,9 @@ func (g *group) apply(r *request, slots []*slot) {
 		bytes += s.staged.size()
 	}
 	if ops > store.MaxTxOps || bytes > store.MaxTxBytes {
+		for _, b := range joined {
+			b.full = true
+		}
 		if r.again = len(joined) > 0; !r.again {
 			r.after, r.err = nil, fmt.Errorf("%w: %d records and %d bytes in one transaction, want at most %d and %d",
 				agent.ErrTooLarge, ops, bytes, store.MaxTxOps, store.MaxTxBytes)

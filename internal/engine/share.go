@@ -72,7 +72,8 @@ func (s *share) claimed(p plan, records []store.Record, took time.Duration) (mor
 		return p.rotating
 	}
 	for tenant, n := range taken {
-		if n*8 >= len(records) && !slices.Contains(s.served, tenant) {
+		// A small claim says little, unless the tenant holds more besides.
+		if n*8 >= len(records) && s.held[tenant]*maxServed >= s.slots && !slices.Contains(s.served, tenant) {
 			s.served = append(s.served, tenant)
 		}
 	}
