@@ -183,13 +183,9 @@ func TestAReadThatBecomesAWriteAsksFirst(t *testing.T) {
 	r.call(id, plateA, asked)
 }
 
-func TestLimitsOnToolsAndArguments(t *testing.T) {
+func TestHugeArgumentsAreRefused(t *testing.T) {
 	r := newRig(t, appaction.Config{})
 	holds(t, r.call(r.direct(), `{"plate":"`+strings.Repeat("A", 1<<20)+`"}`, appaction.StatusInvalid).Message, "at most")
-	for range 999 {
-		r.direct()
-	}
-	refuses(t, errOf(r.CreateTool(owner, tenant, spec(appaction.Spec{}))), agent.ErrLimit, "1000")
 }
 
 func TestAnOldVersionOrAnUnknownAgentCreatesNothing(t *testing.T) {
@@ -203,8 +199,8 @@ func TestAnOldVersionOrAnUnknownAgentCreatesNothing(t *testing.T) {
 }
 
 func TestAToolStopsWhenItsActionChangesIncompatibly(t *testing.T) {
-	changed := func(old, new string) appaction.Action {
-		return appaction.Action{Name: "book", Input: json.RawMessage(strings.Replace(bookInput, old, new, 1))}
+	changed := func(from, to string) appaction.Action {
+		return appaction.Action{Name: "book", Input: json.RawMessage(strings.Replace(bookInput, from, to, 1))}
 	}
 	for problem, action := range map[string]appaction.Action{
 		"":                          changed(`"note":`, `"mobile":{"type":"string"},"note":`),

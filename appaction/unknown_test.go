@@ -182,7 +182,9 @@ func TestAKilledProcessLeavesAnUnknownAndNoSecondWrite(t *testing.T) {
 			select {
 			case <-received:
 				ok(t, child.Process.Kill())
-				<-exited
+				if <-exited == nil {
+					t.Fatal("the child was not killed")
+				}
 			case err := <-exited:
 				t.Fatalf("the child ended before its write: %v", err)
 			}

@@ -17,7 +17,7 @@ import (
 // accept anything, and the app still checks them.
 const (
 	maxDefinitions     = 64
-	maxDefinitionBytes = 256 << 10
+	maxDefinitionBytes = 100 << 10
 )
 
 // A definition is a schema that others refer to.

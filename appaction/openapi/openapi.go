@@ -9,9 +9,7 @@
 package openapi
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -28,7 +26,7 @@ import (
 	"github.com/turnkeep/turnkeep/internal/endpoint"
 )
 
-const maxJSON = 64 << 20
+const maxDocument = 64 << 20
 
 // Config configures the app.
 type Config struct {
@@ -64,9 +62,9 @@ var errNoServer = fmt.Errorf("%w: the document names no absolute server; set Bas
 var methods = []string{http.MethodGet, http.MethodHead, http.MethodPost, http.MethodPut, http.MethodPatch,
 	http.MethodDelete, http.MethodOptions, http.MethodTrace}
 
-// New reads a document of version 3.0 or 3.1, in JSON of up to 64 MiB or YAML
-// of up to 4 MiB. An operation that cannot be an action is in the app's LeftOut,
-// and so is one that refers to another file: nothing is fetched.
+// New reads a document of version 3.0 or 3.1, in JSON or YAML of up to 64 MiB.
+// An operation that cannot be an action is in the app's LeftOut, and so is one
+// that refers to another file: nothing is fetched.
 func New(data []byte, cfg Config) (appaction.App, error) {
 	s, err := parse(data, cfg)
 	if err != nil {
@@ -111,23 +109,12 @@ func parse(data []byte, cfg Config) (*source, error) {
 	if _, err := endpoint.Parse("BaseURL", cfg.BaseURL); cfg.BaseURL != "" && err != nil {
 		return nil, err
 	}
-	if len(data) > maxJSON {
-		return nil, fmt.Errorf("%w: the document has %d bytes, want at most %d", agent.ErrTooLarge, len(data), maxJSON)
-	}
-	// Generated JSON is often larger than what people write, which package document is for.
-	if len(data) > document.MaxSize {
-		if data = bytes.TrimPrefix(data, []byte("\uFEFF")); !json.Valid(data) {
-			return nil, fmt.Errorf("%w: a document of more than %d bytes must be valid JSON; convert YAML first", agent.ErrTooLarge, document.MaxSize)
-		}
-	} else {
-		doc, err := document.Parse(data)
-		if err != nil {
-			return nil, err
-		}
-		data = doc.JSON
+	doc, err := document.ParseUpTo(data, maxDocument)
+	if err != nil {
+		return nil, err
 	}
 	s := &source{Config: cfg, definitions: map[string]*definition{}}
-	if flat.Decode(data, &s.root) != nil || !strings.HasPrefix(flat.Text(s.root["openapi"]), "3") {
+	if flat.Decode(doc.JSON, &s.root) != nil || !strings.HasPrefix(flat.Text(s.root["openapi"]), "3") {
 		return nil, fmt.Errorf(`%w: this is not an OpenAPI 3 document, which has "openapi": "3.x.y"; convert Swagger 2 first`, agent.ErrInvalid)
 	}
 	return s, nil

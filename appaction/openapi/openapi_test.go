@@ -158,12 +158,11 @@ func TestOtherDocumentsAreRefused(t *testing.T) {
 	}
 }
 
-func TestALargeDocumentMustBeJSON(t *testing.T) {
-	padding := strings.Repeat(" ", 5<<20)
-	if _, err := openapi.New([]byte("\uFEFF"+`{"openapi":"3.0.0"}`+padding), offline); err != nil {
+func TestADocumentMayBeAsLargeAsRealOnes(t *testing.T) {
+	if _, err := openapi.New([]byte("openapi: 3.0.0\n#"+strings.Repeat(" ", 5<<20)), offline); err != nil {
 		t.Error(err)
 	}
-	if _, err := openapi.New([]byte("openapi: 3.0.0"+padding), offline); !errors.Is(err, agent.ErrTooLarge) || !strings.Contains(err.Error(), "convert YAML") {
+	if _, err := openapi.New(make([]byte, 64<<20+1), offline); !errors.Is(err, agent.ErrTooLarge) {
 		t.Errorf("got %v", err)
 	}
 }
