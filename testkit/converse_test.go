@@ -88,8 +88,8 @@ func TestLiveMonitorsFire(t *testing.T) {
 }
 
 func TestAskFirstRunsForRealAndWritesNothingToTheHostsStore(t *testing.T) {
-	real := &watchedStore{Store: memory.New(memory.Options{})}
-	book := must(must(appaction.New(real, appaction.Config{})).AskFirst(action.Func("book", "Book a day.", agent.Write,
+	hosts := &watchedStore{Store: memory.New(memory.Options{})}
+	book := must(must(appaction.New(hosts, appaction.Config{})).AskFirst(action.Func("book", "Book a day.", agent.Write,
 		func(context.Context, struct {
 			Day string `json:"day"`
 		}) (json.RawMessage, error) {
@@ -102,7 +102,7 @@ func TestAskFirstRunsForRealAndWritesNothingToTheHostsStore(t *testing.T) {
 			{user: Tuesday please, expect: {tools_required: [book], reply_match: [needs_confirmation], effects: [{action: book, max: 0}]}},
 			{user: go ahead, expect: {reply_match: [ten], effects: [{action: book, min: 1, max: 1, match: [Tuesday]}]}}]`), testkit.Passed)
 	}
-	if n := real.writes.Load(); n != 0 {
+	if n := hosts.writes.Load(); n != 0 {
 		t.Errorf("%d writes reached the host's store", n)
 	}
 }

@@ -56,11 +56,11 @@ func TestNothingReachesTheHostsSystems(t *testing.T) {
 	var requests atomic.Int64
 	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { requests.Add(1) }))
 	defer server.Close()
-	real := &watchedStore{Store: memory.New(memory.Options{})}
+	hosts := &watchedStore{Store: memory.New(memory.Options{})}
 	sender, docs, contacts, variables := new(agenttest.Sender), new(action.MemoryDocuments), new(action.MemoryContacts), new(action.MemoryVariables)
 	docs.Put("", "orders", "1", json.RawMessage(`{"state":"real"}`))
 	variables.Set("", "region", "real")
-	sys := must(wire.New(real, wire.Config{
+	sys := must(wire.New(hosts, wire.Config{
 		Debounce: debounce.Config{Sender: sender, AgentID: "a"}, Monitor: &monitor.Config{},
 		Definitions: &definition.Config{
 			Providers: host(scripted.Model{scripted.On("", scripted.Call("do", `{}`), scripted.Say("{result}"))}).Providers,
@@ -99,8 +99,8 @@ func TestNothingReachesTheHostsSystems(t *testing.T) {
 		expect(t, one(t, cfg, "mocks: ["+httpMock+"], "+rest), testkit.Passed)
 		expect(t, one(t, cfg, rest), testkit.Failed, "no mock for "+action.HTTP)
 	}
-	if requests.Load() != 0 || real.reads.Load() != 0 || real.writes.Load() != 0 || len(sender.Sent()) != 0 {
-		t.Errorf("%d requests, %d reads, %d writes and %d messages left the sandbox", requests.Load(), real.reads.Load(), real.writes.Load(), len(sender.Sent()))
+	if requests.Load() != 0 || hosts.reads.Load() != 0 || hosts.writes.Load() != 0 || len(sender.Sent()) != 0 {
+		t.Errorf("%d requests, %d reads, %d writes and %d messages left the sandbox", requests.Load(), hosts.reads.Load(), hosts.writes.Load(), len(sender.Sent()))
 	}
 	if got := must(docs.Get(t.Context(), "", "orders", "1")); string(got) != `{"state":"real"}` {
 		t.Errorf("the host's document is %s", got)
@@ -122,9 +122,9 @@ func TestAnEffectWithoutAMockFailsAndNamesItsStep(t *testing.T) {
 		"remote_read":             `{}`,
 	} {
 		cfg := doing("{action: local_read}", "{action: "+name+", input: "+input+"}")
-		real := func(context.Context, json.RawMessage) (json.RawMessage, error) { return json.RawMessage(`"real"`), nil }
+		answer := func(context.Context, json.RawMessage) (json.RawMessage, error) { return json.RawMessage(`"real"`), nil }
 		cfg.Host.Actions = []agent.Action{
-			{Name: "run_code", Run: real}, {Name: "remote_read", Class: agent.Read, Run: real}, {Name: "local_read", Class: agent.LocalRead, Run: real},
+			{Name: "run_code", Run: answer}, {Name: "remote_read", Class: agent.Read, Run: answer}, {Name: "local_read", Class: agent.LocalRead, Run: answer},
 		}
 		expect(t, one(t, cfg, "turns: [{user: hi}]"), testkit.Failed, "sandbox", "no mock for "+name+" in the tool do (tools[0].steps[1])")
 		expect(t, one(t, cfg, "mocks: [{action: "+name+`, output: mocked}], turns: [{user: hi, expect: {reply_match: [^mocked$], assert: "effects[0].output == 'real'"}}]`), testkit.Passed)
