@@ -47,7 +47,7 @@ func install(ctx context.Context, releases *release.Manager, def *definition.Def
 	for _, p := range v.Errors {
 		p.Line = doc.Line(p.Path)
 	}
-	return definition.Problems(v.Errors)
+	return v.Errors
 }
 
 var (
