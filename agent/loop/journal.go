@@ -111,7 +111,7 @@ func (r *run) recorded(turn string, n int, s step, partial bool) (results []agen
 			result = r.outcome(e)
 		case call.Name == OutputTool:
 			result = agent.ModelMessage{Role: agent.RoleTool, Text: resultOutput}
-		case partial || r.tools.byName[call.Name].action.Idempotent: // the journal forgets those when they are cut short
+		case partial:
 			result = failure(resultPartial)
 		}
 		results = append(results, result)

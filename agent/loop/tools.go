@@ -192,7 +192,7 @@ func (r *run) call(ctx context.Context, a agent.Action, input json.RawMessage, k
 }
 
 // cutShort reports whether an idempotent write lost its outcome, which leaves
-// no entry. A retry runs it under the same id; the model would use a new one.
+// it begun. A retry runs it under the same id; the model would use a new one.
 func (r *run) cutShort(ctx context.Context, a agent.Action, key string, err error) bool {
 	const recent = 50
 	if _, notSent := errors.AsType[*agent.NotSentError](err); notSent || !a.Idempotent || a.Composite || a.Class.ReadOnly() {
