@@ -41,7 +41,7 @@ func furnish(t *testing.T, h *host) map[string]rule {
 	spec := logTool(used["connectionId"].(string))
 	tool := object{"toolId": c.ok("createAppTool", spec).text("toolId")}
 	trial := with(tool, "values", object{"note": "vanish"})
-	c.ok("tryAppTool", with(trial, "mode", "live", "confirmWrite", true))
+	c.ok("tryAppTool", with(trial, "mode", "live", "confirm_write", true))
 	toolRun := c.ok("listAppToolRuns", tool).text("runs.0.runId")
 	h.say("acme", "ada", "lose")
 	h.say("acme", "ada", "break")

@@ -3,19 +3,13 @@ package admin
 import (
 	"context"
 	"encoding/json"
-	"strings"
 	"time"
 
 	"github.com/turnkeep/turnkeep/appaction"
 )
 
-// Package appaction spells some names in snake case. The types here are its
-// own in camel case, as the rest of the API is, and respell does the same for
-// the fields that its errors name.
-var respell = strings.NewReplacer("use_when", "useWhen", "result_config", "resultConfig", "max_chars", "maxChars", "confirm_write", "confirmWrite")
-
 type resultConfig struct {
-	MaxChars int      `json:"maxChars,omitzero" jsonschema:"200 to 3,500; 2,000 by default."`
+	MaxChars int      `json:"max_chars,omitzero" jsonschema:"200 to 3,500; 2,000 by default."`
 	Paths    []string `json:"paths,omitempty" jsonschema:"At most 20 parts of the result to keep, such as items[].title; all by default."`
 }
 
@@ -23,11 +17,11 @@ type resultConfig struct {
 type toolSettings struct {
 	Version      string                   `json:"version,omitempty" jsonschema:"The action's version. It is refused if there is a newer one."`
 	Name         string                   `json:"name,omitempty"`
-	UseWhen      string                   `json:"useWhen,omitempty" jsonschema:"When the model should call the tool, in 10 to 1,000 characters."`
+	UseWhen      string                   `json:"use_when,omitempty" jsonschema:"When the model should call the tool, in 10 to 1,000 characters."`
 	Description  *string                  `json:"description,omitempty" jsonschema:"Empty for the generated one."`
 	Confirmation appaction.Confirmation   `json:"confirmation,omitempty" jsonschema:"Writes ask first by default."`
 	Fields       []appaction.FieldSetting `json:"fields,omitempty" jsonschema:"The fields to change, each by its path or key."`
-	ResultConfig *resultConfig            `json:"resultConfig,omitempty"`
+	ResultConfig *resultConfig            `json:"result_config,omitempty"`
 	Enabled      *bool                    `json:"enabled,omitempty"`
 }
 
@@ -77,7 +71,7 @@ func (a apps) createTool(ctx context.Context, tenant string, req createToolReque
 	spec := req.spec(req.ConnectionID, req.Action)
 	spec.Agent = req.AgentID
 	t, err := a.service.CreateTool(ctx, tenant, spec)
-	return toolOf(t), respelled(err)
+	return toolOf(t), err
 }
 
 func (a apps) tool(ctx context.Context, tenant string, req toolRef) (tool, error) {
@@ -103,7 +97,7 @@ type updateToolRequest struct {
 
 func (a apps) updateTool(ctx context.Context, tenant string, req updateToolRequest) (tool, error) {
 	t, err := a.service.UpdateTool(ctx, tenant, req.ToolID, req.spec(req.ConnectionID, ""))
-	return toolOf(t), respelled(err)
+	return toolOf(t), err
 }
 
 func (a apps) deleteTool(ctx context.Context, tenant string, req toolRef) (none, error) {
@@ -126,40 +120,27 @@ type previewRequest struct {
 func (a apps) preview(ctx context.Context, tenant string, req previewRequest) (appaction.Preview, error) {
 	spec := req.spec(req.ConnectionID, req.Action)
 	spec.App = req.App
-	p, err := a.service.Preview(ctx, tenant, req.ToolID, spec)
-	return p, respelled(err)
+	return a.service.Preview(ctx, tenant, req.ToolID, spec)
 }
 
 type trialRequest struct {
 	unsavedTool
 	Values       json.RawMessage     `json:"values,omitempty" jsonschema:"An object with the values of parameters and variables, by name."`
 	Mode         appaction.TrialMode `json:"mode,omitempty"`
-	ConfirmWrite bool                `json:"confirmWrite,omitzero" jsonschema:"A write runs only with this and the mode live."`
+	ConfirmWrite bool                `json:"confirm_write,omitzero" jsonschema:"A write runs only with this and the mode live."`
 }
 
 type trialResult struct {
 	Success    bool             `json:"success"`
 	Status     appaction.Status `json:"status"`
 	DurationMS int64            `json:"durationMs"`
-	ModelText  string           `json:"modelText" jsonschema:"What the model would get."`
-	ReadBack   string           `json:"readBack,omitempty" jsonschema:"The summary of a write."`
+	ModelText  string           `json:"model_text" jsonschema:"What the model would get."`
+	ReadBack   string           `json:"read_back,omitempty" jsonschema:"The summary of a write."`
 	Input      json.RawMessage  `json:"input,omitempty" jsonschema:"What the app was, or would be, sent."`
 }
 
 func (a apps) try(ctx context.Context, tenant string, req trialRequest) (trialResult, error) {
 	trial := appaction.Trial{Values: req.Values, Mode: req.Mode, ConfirmWrite: req.ConfirmWrite}
 	result, err := a.service.Try(ctx, tenant, req.ToolID, req.spec(req.ConnectionID, req.Action), trial)
-	return trialResult(result), respelled(err)
-}
-
-type respelledError struct{ error }
-
-func (e respelledError) Error() string { return respell.Replace(e.error.Error()) }
-func (e respelledError) Unwrap() error { return e.error }
-
-func respelled(err error) error {
-	if err == nil {
-		return nil
-	}
-	return respelledError{err}
+	return trialResult(result), err
 }

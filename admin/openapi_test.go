@@ -88,8 +88,8 @@ func TestOpenAPIIsValidAndLeadsToTheOperations(t *testing.T) {
 	equal(t, doc.Paths.Value("/publish").Post.Description, "Needs the scope automation:admin. Automation is refused.")
 }
 
-func TestEveryNameIsCamelCase(t *testing.T) {
-	camel, seen := regexp.MustCompile(`^[a-z][a-zA-Z]*$`), 0
+func TestEveryNameIsCamelCaseButThoseOfAppTools(t *testing.T) {
+	camel, seen := regexp.MustCompile(`^([a-z][a-zA-Z]*|use_when|result_config|max_chars|confirm_write|model_text|read_back)$`), 0
 	for name, s := range parse(document()).at("components.schemas").value.(object) {
 		eachStruct(s, func(_, fields object) {
 			for field := range fields {

@@ -42,7 +42,7 @@ var badRequests = []struct{ operation, body, words string }{
 	{"saveDraft", `{"agentId": "desk", "definition": "{\"name\": }"}`, "definition: line 1: not valid JSON"},
 	{"listReleases", `{"agentId": "desk", "limit": 1.5}`, "limit: got a number, want a whole number"},
 	{"createConnection", `{"app": "log", "expiresAt": "tomorrow"}`, "expiresAt"},
-	{"createAppTool", `{"connectionId": "c", "action": "add", "use_when": "the contact asks"}`, "useWhen"},
+	{"createAppTool", `{"connectionId": "c", "action": "add", "useWhen": "the contact asks"}`, "use_when"},
 	{"listMonitors", `{"monitorState": "sleeping"}`, "armed"},
 	{"listConversations", `{"filter": "busy"}`, "paused"},
 	{"pauseConversation", `{"conversationId": "ada", "minutes": 0}`, "minutes is 0"},

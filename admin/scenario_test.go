@@ -45,7 +45,7 @@ func (c *client) force(def any) (releaseID string) {
 
 func logTool(connectionID string) object {
 	return object{
-		"connectionId": connectionID, "action": "add", "useWhen": "the contact wants a booking",
+		"connectionId": connectionID, "action": "add", "use_when": "the contact wants a booking",
 		"fields": []object{{"key": "book", "value": "repairs"}},
 	}
 }
@@ -112,20 +112,20 @@ func TestCreateAndTryAnAppTool(t *testing.T) {
 		connection, spec := object{"connectionId": connectionID}, logTool(connectionID)
 
 		c.ok("previewAppTool", spec).is(t, "parameters.required", `["note"]`, "hidden.0.value", "repairs")
-		c.refused("invalid", "useWhen", "createAppTool", with(spec, "useWhen", "short"))
-		c.refused("invalid", "resultConfig.maxChars", "createAppTool", with(spec, "resultConfig", object{"maxChars": 5}))
+		c.refused("invalid", "use_when", "createAppTool", with(spec, "use_when", "short"))
+		c.refused("invalid", "result_config.max_chars", "createAppTool", with(spec, "result_config", object{"max_chars": 5}))
 		c.refused("not_found", "nobody", "createAppTool", with(spec, "agentId", "nobody"))
-		id := c.ok("createAppTool", with(spec, "agentId", "desk", "resultConfig", object{"maxChars": 300})).
-			is(t, "name", "log_add", "confirmation", "ask_first", "state", "ready", "resultConfig.maxChars", "300").text("toolId")
+		id := c.ok("createAppTool", with(spec, "agentId", "desk", "result_config", object{"max_chars": 300})).
+			is(t, "name", "log_add", "confirmation", "ask_first", "state", "ready", "result_config.max_chars", "300").text("toolId")
 		tool := object{"toolId": id}
 		c.ok("getDraft", desk).is(t, "definition.appTools.0", id)
 
 		trial := with(tool, "values", object{"note": "brakes"})
-		contains(t, c.ok("tryAppTool", trial).is(t, "status", "dry_run").text("readBack"), "brakes")
-		c.refused("invalid", "confirmWrite", "tryAppTool", with(trial, "mode", "live"))
+		contains(t, c.ok("tryAppTool", trial).is(t, "status", "dry_run").text("read_back"), "brakes")
+		c.refused("invalid", "confirm_write", "tryAppTool", with(trial, "mode", "live"))
 		equal(t, h.rows.String(), "")
-		live := with(trial, "mode", "live", "confirmWrite", true)
-		contains(t, c.ok("tryAppTool", live).is(t, "success", "true").text("modelText"), `"saved":true`)
+		live := with(trial, "mode", "live", "confirm_write", true)
+		contains(t, c.ok("tryAppTool", live).is(t, "success", "true").text("model_text"), `"saved":true`)
 		equal(t, h.rows.String(), `{"book":"repairs","note":"brakes"}`)
 
 		c.ok("tryAppTool", with(live, "values", object{"note": "vanish"})).is(t, "status", "unknown")
@@ -138,7 +138,7 @@ func TestCreateAndTryAnAppTool(t *testing.T) {
 		c.ok("expireConnection", connection).is(t, "expired", "true")
 		c.ok("getAppTool", tool).is(t, "state", "reconnect")
 		c.ok("renewConnection", with(connection, "expiresAt", "2028-01-01T00:00:00Z")).is(t, "expired", "false", "expiresAt", "2028-01-01T00:00:00Z")
-		c.ok("updateAppTool", with(tool, "enabled", false, "name", "note_it")).is(t, "state", "off", "useWhen", "the contact wants a booking")
+		c.ok("updateAppTool", with(tool, "enabled", false, "name", "note_it")).is(t, "state", "off", "use_when", "the contact wants a booking")
 		c.ok("listAppTools", object{}).is(t, "tools.0.name", "note_it", "tools.0.enabled", "false")
 
 		c.refused("conflict", "note_it", "deleteConnection", connection)
@@ -240,7 +240,7 @@ func TestListsArePaged(t *testing.T) {
 			h.say("acme", h.unique("chat"), "hi")
 			h.arm("acme", "ada", time.Hour)
 			tool := c.ok("createAppTool", logTool(c.ok("createConnection", object{"app": "log"}).text("connectionId")))
-			c.ok("tryAppTool", object{"toolId": tool.text("toolId"), "values": object{"note": "x"}, "mode": "live", "confirmWrite": true})
+			c.ok("tryAppTool", object{"toolId": tool.text("toolId"), "values": object{"note": "x"}, "mode": "live", "confirm_write": true})
 		}
 		for _, list := range []struct {
 			operation, field string
