@@ -43,7 +43,7 @@ func TestImports(t *testing.T) {
 			found := false
 			for pkg, links := range deps {
 				links := slices.ContainsFunc(links, func(dep string) bool { return under(dep, heavy) })
-				if found = found || links; links && !under(pkg, append(leaves, "./examples", "./internal/faulttest", "./internal/deps")...) {
+				if found = found || links; links && !under(pkg, append(leaves, "./examples", "./internal/faulttest")...) {
 					t.Errorf("%s links %s", pkg, heavy)
 				}
 			}
