@@ -78,7 +78,7 @@ func Example_wakeLater() {
 // scripted one.
 func Example_testAndPublish() {
 	model := scripted.Model{scripted.On("", scripted.Say("We open at nine."))}
-	rt, err := turnkeep.New(memory.New(memory.Options{}), turnkeep.Config{
+	rt, err := turnkeep.New(memory.New(), turnkeep.Config{
 		AgentID:     "desk",
 		Sender:      printer,
 		Definitions: &definition.Config{Providers: map[string]agent.Provider{"scripted": model.Provider()}},
@@ -95,7 +95,7 @@ tests:
 	if err != nil {
 		log.Fatal(err)
 	}
-	ctx := agent.WithPrincipal(context.Background(), agent.Principal{Kind: agent.Person, ID: "owner", Scopes: []string{release.ScopeAdmin}})
+	ctx := agent.WithPrincipal(context.Background(), agent.Principal{Kind: agent.Person, ID: "owner", Scopes: []string{agent.ScopeAdmin}})
 	draft, err := rt.Releases.Save(ctx, "", release.SaveRequest{AgentID: "desk", Definition: def})
 	if err != nil {
 		log.Fatal(err)

@@ -35,7 +35,7 @@ const (
 var (
 	chat  = agent.Ref{Tenant: tenant, Conversation: "chat-of-ada"}
 	owner = agent.Principal{Kind: agent.Person, ID: "owner", Scopes: []string{
-		release.ScopeAdmin, release.ScopeRead,
+		agent.ScopeAdmin, agent.ScopeRead,
 		appaction.ScopeReadActions, appaction.ScopeReadTools, appaction.ScopeWriteActions, appaction.ScopeWriteTools,
 	}}
 )

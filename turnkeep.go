@@ -77,9 +77,9 @@ type Runtime struct {
 	// more. Its Erase and EraseTenant reach every feature's records.
 	*debounce.Debouncer
 
-	Monitors *monitor.Monitors
+	Monitors *monitor.Service
 	Apps     *appaction.Service // nil without Config.Apps
-	Releases *release.Manager   // nil without Config.Definitions
+	Releases *release.Service   // nil without Config.Definitions
 	Tests    *testkit.Service   // nil without Config.Definitions
 }
 

@@ -163,7 +163,7 @@ func TestAStepCannotTestOrShipItsAgent(t *testing.T) {
 
 func TestStepsReachTheFeatures(t *testing.T) {
 	h := newHost(t, inMemory)
-	h.ship(saying("one", oneStep(monitor.CreateAction, `{"watchType": "time", "delayMinutes": 30}`)))
+	h.ship(saying("one", oneStep(monitor.ActionCreate, `{"watchType": "time", "delayMinutes": 30}`)))
 	contains(t, h.say("use it"), "armed")
 	h.ship(saying("two", oneStep(action.SearchDocuments, `{"itemType": "monitors"}`)))
 	contains(t, h.say("use it"), "armed")

@@ -45,7 +45,7 @@ type toolRunList struct {
 }
 
 func (a apps) runs(ctx context.Context, tenant string, req toolRunQuery) (toolRunList, error) {
-	runs, next, err := a.service.Runs(ctx, tenant, appaction.RunQuery{Tool: req.ToolID, Unresolved: req.Unresolved}, req.page())
+	runs, next, err := a.service.Runs(ctx, tenant, appaction.RunFilter{Tool: req.ToolID, Unresolved: req.Unresolved}, req.page())
 	if err == nil && len(runs) == 0 && req.ToolID != "" && req.Cursor == "" {
 		_, err = a.service.Tool(ctx, tenant, req.ToolID) // no runs and no such tool are different answers
 	}
@@ -58,6 +58,6 @@ type resolveRunRequest struct {
 }
 
 func (a apps) resolve(ctx context.Context, tenant string, req resolveRunRequest) (toolRun, error) {
-	run, err := a.service.Resolve(ctx, tenant, req.RunID, req.Happened)
+	run, err := a.service.ResolveUnknown(ctx, tenant, req.RunID, req.Happened)
 	return toolRunOf(run), err
 }

@@ -30,7 +30,7 @@ type actionList struct {
 }
 
 func (a apps) actions(ctx context.Context, tenant string, req actionQuery) (list actionList, err error) {
-	list.Actions, list.NextCursor, err = a.service.Actions(ctx, tenant, appaction.ActionQuery{App: req.App, Search: req.Search}, req.page())
+	list.Actions, list.NextCursor, err = a.service.Actions(ctx, tenant, appaction.ActionFilter{App: req.App, Search: req.Search}, req.page())
 	return list, err
 }
 

@@ -12,12 +12,7 @@ import (
 	"github.com/turnkeep/turnkeep/agent"
 	"github.com/turnkeep/turnkeep/appaction"
 	"github.com/turnkeep/turnkeep/internal/contain"
-	"github.com/turnkeep/turnkeep/release"
 )
-
-// ScopeErase allows erasing a conversation or the whole tenant. The other
-// scopes are those of the packages release and appaction.
-const ScopeErase = "data:erase"
 
 // An Authenticator checks a request's credential and says who makes the request
 // and for which tenant. A host with one tenant leaves that empty.
@@ -44,7 +39,7 @@ func Bearer(token, tenant string, p agent.Principal) Authenticator {
 // Owner returns a person who has every scope. Audit trails show the id.
 func Owner(id string) agent.Principal {
 	return agent.Principal{Kind: agent.Person, ID: id, Scopes: []string{
-		release.ScopeRead, release.ScopeWrite, release.ScopeAdmin, ScopeErase,
+		agent.ScopeRead, agent.ScopeWrite, agent.ScopeAdmin, agent.ScopeErase,
 		appaction.ScopeReadActions, appaction.ScopeWriteActions, appaction.ScopeReadTools, appaction.ScopeWriteTools,
 	}}
 }
@@ -78,14 +73,14 @@ func (a *API) authenticate(r *http.Request) (c caller, _ error) {
 type access struct {
 	scopes       []string
 	anyOne       bool // of the scopes is enough
-	adminOverMCP bool // release.ScopeAdmin is needed there too
+	adminOverMCP bool // agent.ScopeAdmin is needed there too
 	noAutomation bool
 }
 
 // needs returns the scopes that a transport asks for.
 func (a access) needs(overMCP bool) []string {
 	if overMCP && a.adminOverMCP {
-		return slices.Concat(a.scopes, []string{release.ScopeAdmin})
+		return slices.Concat(a.scopes, []string{agent.ScopeAdmin})
 	}
 	return a.scopes
 }

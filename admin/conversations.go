@@ -47,7 +47,7 @@ type conversationList struct {
 }
 
 func (c conversations) list(ctx context.Context, tenant string, req conversationQuery) (conversationList, error) {
-	refs, next, err := c.rt.List(ctx, tenant, req.Filter, req.page())
+	refs, next, err := c.rt.Conversations(ctx, tenant, req.Filter, req.page())
 	return conversationList{convert(refs, func(r agent.Ref) conversationRef { return conversationRef{r.Conversation} }), more{next}}, err
 }
 

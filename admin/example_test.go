@@ -15,7 +15,7 @@ import (
 )
 
 func Example() {
-	rt, err := turnkeep.New(memory.New(memory.Options{}), turnkeep.Config{Definitions: &definition.Config{}})
+	rt, err := turnkeep.New(memory.New(), turnkeep.Config{Definitions: &definition.Config{}})
 	if err != nil {
 		log.Fatal(err)
 	}

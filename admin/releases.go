@@ -9,7 +9,7 @@ import (
 	"github.com/turnkeep/turnkeep/release"
 )
 
-type releases struct{ manager *release.Manager }
+type releases struct{ service *release.Service }
 
 type agentRef struct {
 	AgentID string `json:"agentId"`
@@ -50,15 +50,15 @@ func (saveRequest) expand(root *document.Node) error {
 }
 
 func (r releases) save(ctx context.Context, tenant string, req saveRequest) (release.Draft, error) {
-	return r.manager.Save(ctx, tenant, release.SaveRequest{AgentID: req.AgentID, Definition: req.Definition, BaseVersion: req.BaseVersion})
+	return r.service.Save(ctx, tenant, release.SaveRequest{AgentID: req.AgentID, Definition: req.Definition, BaseVersion: req.BaseVersion})
 }
 
 func (r releases) draft(ctx context.Context, tenant string, req agentRef) (release.Draft, error) {
-	return r.manager.Draft(ctx, tenant, req.AgentID)
+	return r.service.Draft(ctx, tenant, req.AgentID)
 }
 
 func (r releases) validate(ctx context.Context, tenant string, req agentRef) (release.Validation, error) {
-	return r.manager.Validate(ctx, tenant, req.AgentID)
+	return r.service.Validate(ctx, tenant, req.AgentID)
 }
 
 type publishRequest struct {
@@ -68,7 +68,7 @@ type publishRequest struct {
 }
 
 func (r releases) publish(ctx context.Context, tenant string, req publishRequest) (release.Release, error) {
-	return r.manager.Publish(ctx, tenant, release.PublishRequest(req))
+	return r.service.Publish(ctx, tenant, release.PublishRequest(req))
 }
 
 type forceRequest struct {
@@ -77,7 +77,7 @@ type forceRequest struct {
 }
 
 func (r releases) force(ctx context.Context, tenant string, req forceRequest) (release.Release, error) {
-	return r.manager.ForcePublish(ctx, tenant, release.PublishRequest(req.publishRequest), req.Reason)
+	return r.service.ForcePublish(ctx, tenant, release.PublishRequest(req.publishRequest), req.Reason)
 }
 
 type setLiveRequest struct {
@@ -91,7 +91,7 @@ type liveRelease struct {
 }
 
 func (r releases) setLive(ctx context.Context, tenant string, req setLiveRequest) (liveRelease, error) {
-	return liveRelease{req.ReleaseID}, r.manager.SetLive(ctx, tenant, release.SetLiveRequest(req))
+	return liveRelease{req.ReleaseID}, r.service.SetLive(ctx, tenant, release.SetLiveRequest(req))
 }
 
 type releaseList struct {
@@ -102,19 +102,19 @@ type releaseList struct {
 
 func (r releases) list(ctx context.Context, tenant string, req agentPage) (list releaseList, err error) {
 	// In this order, the live release is never newer than the list.
-	if list.LiveReleaseID, err = r.manager.Live(ctx, tenant, req.AgentID); err != nil {
+	if list.LiveReleaseID, err = r.service.Live(ctx, tenant, req.AgentID); err != nil {
 		return list, err
 	}
-	list.Releases, list.NextCursor, err = r.manager.List(ctx, tenant, req.AgentID, req.page())
+	list.Releases, list.NextCursor, err = r.service.List(ctx, tenant, req.AgentID, req.page())
 	return list, err
 }
 
 func (r releases) get(ctx context.Context, tenant string, req releaseRef) (release.Release, error) {
-	return r.manager.Get(ctx, tenant, req.AgentID, req.ReleaseID)
+	return r.service.Get(ctx, tenant, req.AgentID, req.ReleaseID)
 }
 
 func (r releases) status(ctx context.Context, tenant string, req agentRef) (release.Status, error) {
-	return r.manager.Status(ctx, tenant, req.AgentID)
+	return r.service.Status(ctx, tenant, req.AgentID)
 }
 
 type compareRequest struct {
@@ -128,7 +128,7 @@ type comparison struct {
 }
 
 func (r releases) compare(ctx context.Context, tenant string, req compareRequest) (c comparison, err error) {
-	c.Changes, err = r.manager.Compare(ctx, tenant, req.AgentID, req.From, req.To)
+	c.Changes, err = r.service.Compare(ctx, tenant, req.AgentID, req.From, req.To)
 	return c, err
 }
 
@@ -138,6 +138,6 @@ type auditList struct {
 }
 
 func (r releases) audit(ctx context.Context, tenant string, req agentPage) (list auditList, err error) {
-	list.Events, list.NextCursor, err = r.manager.Audit(ctx, tenant, req.AgentID, req.page())
+	list.Events, list.NextCursor, err = r.service.Audit(ctx, tenant, req.AgentID, req.page())
 	return list, err
 }

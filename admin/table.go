@@ -2,15 +2,15 @@ package admin
 
 import (
 	"github.com/turnkeep/turnkeep"
+	"github.com/turnkeep/turnkeep/agent"
 	"github.com/turnkeep/turnkeep/appaction"
-	"github.com/turnkeep/turnkeep/release"
 )
 
 var (
-	readDraft    = access{scopes: []string{release.ScopeRead, release.ScopeWrite, release.ScopeAdmin}, anyOne: true}
-	writeDraft   = access{scopes: []string{release.ScopeWrite, release.ScopeAdmin}, anyOne: true}
-	ship         = access{scopes: []string{release.ScopeAdmin}, noAutomation: true}
-	readReleases = access{scopes: []string{release.ScopeRead}, adminOverMCP: true}
+	readDraft    = access{scopes: []string{agent.ScopeRead, agent.ScopeWrite, agent.ScopeAdmin}, anyOne: true}
+	writeDraft   = access{scopes: []string{agent.ScopeWrite, agent.ScopeAdmin}, anyOne: true}
+	ship         = access{scopes: []string{agent.ScopeAdmin}, noAutomation: true}
+	readReleases = access{scopes: []string{agent.ScopeRead}, adminOverMCP: true}
 
 	readActions = access{scopes: []string{appaction.ScopeReadActions}}
 	readTools   = access{scopes: []string{appaction.ScopeReadTools}}
@@ -18,10 +18,10 @@ var (
 	settleRun   = access{scopes: editTools.scopes, noAutomation: true}
 
 	// Monitors and conversations have no scopes in Go, where the host is the caller.
-	readData  = access{scopes: []string{release.ScopeRead}}
-	writeData = access{scopes: []string{release.ScopeWrite}}
+	readData  = access{scopes: []string{agent.ScopeRead}}
+	writeData = access{scopes: []string{agent.ScopeWrite}}
 	settle    = access{scopes: writeData.scopes, noAutomation: true}
-	erase     = access{scopes: []string{ScopeErase}, noAutomation: true}
+	erase     = access{scopes: []string{agent.ScopeErase}, noAutomation: true}
 )
 
 // table lists the operations of the features that are on. A method's signature

@@ -22,6 +22,14 @@ const (
 	Automation PrincipalKind = "automation" // a step, a tool, or a token minted by one
 )
 
+// The scopes that a host maps its roles to. Package appaction adds its own.
+const (
+	ScopeRead  = "data:read"        // read drafts, releases, test runs, monitors and conversations
+	ScopeWrite = "data:write"       // read and save drafts; change monitors and conversations
+	ScopeErase = "data:erase"       // erase a conversation or the tenant
+	ScopeAdmin = "automation:admin" // read, save, validate, test, publish and activate agents
+)
+
 type principalKey struct{}
 
 // WithPrincipal returns a context whose calls are made by p. It has no effect

@@ -38,8 +38,8 @@ type ActionInfo struct {
 	Fields      []Field `json:"fields"`   // the required ones first
 }
 
-// An ActionQuery selects actions. The zero value selects all.
-type ActionQuery struct {
+// An ActionFilter selects actions. The zero value selects all.
+type ActionFilter struct {
 	App    string `json:"app,omitempty"`
 	Search string `json:"search,omitempty"` // words that the app, name, title or description must all hold
 }
@@ -177,7 +177,7 @@ func (s *Service) Apps(ctx context.Context, tenant string) ([]AppInfo, error) {
 }
 
 // Actions lists or searches the actions on offer, in their apps' order.
-func (s *Service) Actions(ctx context.Context, tenant string, q ActionQuery, page agent.Page) (_ []ActionInfo, next string, _ error) {
+func (s *Service) Actions(ctx context.Context, tenant string, q ActionFilter, page agent.Page) (_ []ActionInfo, next string, _ error) {
 	if err := s.mayRead(ctx, ScopeReadActions, Operation{Tenant: tenant, App: q.App}); err != nil {
 		return nil, "", err
 	}

@@ -201,7 +201,7 @@ func TestAskFirstWrapsAPlainAction(t *testing.T) {
 	r.pass(4 * time.Second)
 	equal(t, invoke(`{"orderId":12.0}`), appaction.Result{Status: done, Data: json.RawMessage(`{"id":7,"slot":"9:30"}`)})
 	equal(t, r.sent(), []string{`{"orderId":12}`})
-	equal(t, len(r.runs(appaction.RunQuery{Tool: "cancelOrder"})), 1)
+	equal(t, len(r.runs(appaction.RunFilter{Tool: "cancelOrder"})), 1)
 
 	plain.Class = agent.Read
 	equal(t, must(r.AskFirst(plain))(t).Composite, false)

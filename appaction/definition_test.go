@@ -65,7 +65,7 @@ func TestARuntimeTestsPublishesAndServesATool(t *testing.T) {
 		run := must(rt.Tests.Start(owner, tenant, "desk"))(t)
 		r.pass(0)
 		equal(t, must(rt.Tests.Get(owner, tenant, "desk", run.ID))(t).Reason, "")
-		equal(t, []int{lookups, len(r.sent()), len(r.runs(appaction.RunQuery{}))}, []int{0, 0, 0})
+		equal(t, []int{lookups, len(r.sent()), len(r.runs(appaction.RunFilter{}))}, []int{0, 0, 0})
 		hash := must(rt.Releases.Validate(owner, tenant, "desk"))(t).ContentHash
 		must(rt.Releases.Publish(owner, tenant, release.PublishRequest{AgentID: "desk", ExpectedContentHash: hash}))(t)
 

@@ -73,7 +73,7 @@ func Example() {
 // In a turn, the contact's next message confirms. This agent calls the tool
 // itself, where a real one would give the tools to its model.
 func ExampleService_ModelTools() {
-	ctx, svc, tool := openGarage(memory.New(memory.Options{}))
+	ctx, svc, tool := openGarage(memory.New())
 	bot := agent.Func(func(ctx context.Context, turn *agent.Turn) error {
 		tools, err := svc.ModelTools(ctx, turn.Tenant, tool.ID)
 		if err != nil {
@@ -106,7 +106,7 @@ func ExampleService_ModelTools() {
 }
 
 func ExampleService_Preview() {
-	ctx, svc, tool := openGarage(memory.New(memory.Options{}))
+	ctx, svc, tool := openGarage(memory.New())
 	unsaved := appaction.Spec{Fields: []appaction.FieldSetting{appaction.AI("plate", "The car's number plate")}}
 	preview, err := svc.Preview(ctx, "", tool.ID, unsaved)
 	if err != nil {
@@ -124,7 +124,7 @@ func ExampleService_Preview() {
 
 // The trial of a write is a dry run, unless it asks to be live.
 func ExampleService_Try() {
-	ctx, svc, tool := openGarage(memory.New(memory.Options{}))
+	ctx, svc, tool := openGarage(memory.New())
 	result, err := svc.Try(ctx, "", tool.ID, appaction.Spec{}, appaction.Trial{
 		Values: json.RawMessage(`{"plate": "1234 ABC", "caller_number": "+12025550123"}`),
 	})
@@ -137,7 +137,7 @@ func ExampleService_Try() {
 
 // An action of the host's own needs no app or connection to ask first.
 func ExampleService_AskFirst() {
-	svc, err := appaction.New(memory.New(memory.Options{}), appaction.Config{})
+	svc, err := appaction.New(memory.New(), appaction.Config{})
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -172,7 +172,7 @@ func (r *rig) pass(d time.Duration) {
 	ok(r.t, r.clock.Play(context.Background(), d, r.RunDue))
 }
 
-func (r *rig) runs(q appaction.RunQuery) []appaction.Run {
+func (r *rig) runs(q appaction.RunFilter) []appaction.Run {
 	r.t.Helper()
 	runs, _, err := r.Runs(owner, tenant, q, agent.Page{})
 	ok(r.t, err)
@@ -183,7 +183,7 @@ func (r *rig) runs(q appaction.RunQuery) []appaction.Run {
 func (r *rig) logged(want ...appaction.Status) {
 	r.t.Helper()
 	var got []appaction.Status
-	for _, run := range slices.Backward(r.runs(appaction.RunQuery{})) {
+	for _, run := range slices.Backward(r.runs(appaction.RunFilter{})) {
 		got = append(got, run.Status)
 	}
 	equal(r.t, got, want)

@@ -42,14 +42,14 @@ type Resolution struct {
 
 func (r *Run) unresolved() bool { return r.Status == StatusUnknown && r.Resolution == nil }
 
-// A RunQuery selects runs by at most one of its fields.
-type RunQuery struct {
+// A RunFilter selects runs by at most one of its fields.
+type RunFilter struct {
 	Tool       string `json:"toolId,omitempty"`
 	Unresolved bool   `json:"unresolved,omitzero"` // the unknown outcomes that wait for a person
 }
 
 // Runs lists the run log, newest first.
-func (s *Service) Runs(ctx context.Context, tenant string, q RunQuery, page agent.Page) (_ []Run, next string, _ error) {
+func (s *Service) Runs(ctx context.Context, tenant string, q RunFilter, page agent.Page) (_ []Run, next string, _ error) {
 	if err := s.mayRead(ctx, ScopeReadTools, Operation{Tenant: tenant, Tool: q.Tool}); err != nil {
 		return nil, "", err
 	}
@@ -77,9 +77,9 @@ func (s *Service) runKeys(ctx context.Context, tenant string, index []store.Reco
 	return keys
 }
 
-// Resolve records whether a write with an unknown outcome happened. The same
+// ResolveUnknown records whether a write with an unknown outcome happened. The same
 // values can then be used again. It is for people: automation is refused.
-func (s *Service) Resolve(ctx context.Context, tenant, runID string, happened bool) (Run, error) {
+func (s *Service) ResolveUnknown(ctx context.Context, tenant, runID string, happened bool) (Run, error) {
 	if err := s.mayChange(ctx, Operation{Kind: OpResolve, Tenant: tenant}); err != nil {
 		return Run{}, err
 	}

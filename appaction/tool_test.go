@@ -26,7 +26,7 @@ func TestActionsAreListedAndSearchedWithoutThoseThatDelete(t *testing.T) {
 	ok(t, app.Overrule("remove_tag", appaction.Write))
 	refuses(t, app.Overrule("nope", appaction.Read), agent.ErrNotFound)
 	ok(t, r.Register(app))
-	list := func(q appaction.ActionQuery) (names []string) {
+	list := func(q appaction.ActionFilter) (names []string) {
 		for page := (agent.Page{Limit: 2}); ; {
 			actions, next, err := r.Actions(owner, tenant, q, page)
 			ok(t, err)
@@ -38,9 +38,9 @@ func TestActionsAreListedAndSearchedWithoutThoseThatDelete(t *testing.T) {
 			}
 		}
 	}
-	equal(t, list(appaction.ActionQuery{}), []string{"crm_create_contact", "crm_remove_tag", "crm_list", "shop_book", "shop_find"})
-	equal(t, list(appaction.ActionQuery{App: "shop"}), []string{"shop_book", "shop_find"})
-	equal(t, list(appaction.ActionQuery{Search: "CRM contact"}), []string{"crm_create_contact", "crm_list"})
+	equal(t, list(appaction.ActionFilter{}), []string{"crm_create_contact", "crm_remove_tag", "crm_list", "shop_book", "shop_find"})
+	equal(t, list(appaction.ActionFilter{App: "shop"}), []string{"shop_book", "shop_find"})
+	equal(t, list(appaction.ActionFilter{Search: "CRM contact"}), []string{"crm_create_contact", "crm_list"})
 	equal(t, len(must(r.Apps(owner, tenant))(t)[0].LeftOut), 4)
 	refuses(t, errOf(r.Action(owner, tenant, "crm", "deleteContact")), agent.ErrNotFound, "deletes")
 }
@@ -74,7 +74,7 @@ func TestAToolsLife(t *testing.T) {
 		ok(t, r.DeleteTool(owner, tenant, id))
 		equal(t, invoke(), appaction.StatusUnavailable)
 		ok(t, r.DeleteConnection(owner, tenant, "main"))
-		equal(t, len(r.runs(appaction.RunQuery{Tool: id})), 1)
+		equal(t, len(r.runs(appaction.RunFilter{Tool: id})), 1)
 	})
 }
 
@@ -246,18 +246,18 @@ func TestEachOperationNeedsItsScopesAndAsksThePolicy(t *testing.T) {
 	}{
 		{actions, func(c ctx) error { return errOf(r.Apps(c, tenant)) }},
 		{actions, func(c ctx) error { return errOf(r.Action(c, tenant, "shop", "book")) }},
-		{actions, func(c ctx) error { return paged(r.Actions(c, tenant, appaction.ActionQuery{}, agent.Page{})) }},
+		{actions, func(c ctx) error { return paged(r.Actions(c, tenant, appaction.ActionFilter{}, agent.Page{})) }},
 		{actions, func(c ctx) error { return errOf(r.Connection(c, tenant, "main")) }},
 		{actions, func(c ctx) error { return paged(r.Connections(c, tenant, agent.Page{})) }},
 		{tools, func(c ctx) error { return errOf(r.Tool(c, tenant, id)) }},
 		{tools, func(c ctx) error { return paged(r.Tools(c, tenant, agent.Page{})) }},
 		{tools, func(c ctx) error { return errOf(r.Preview(c, tenant, id, appaction.Spec{})) }},
-		{tools, func(c ctx) error { return paged(r.Runs(c, tenant, appaction.RunQuery{}, agent.Page{})) }},
+		{tools, func(c ctx) error { return paged(r.Runs(c, tenant, appaction.RunFilter{}, agent.Page{})) }},
 		{write, func(c ctx) error { return errOf(r.CreateTool(c, tenant, spec(appaction.Spec{}))) }},
 		{write, func(c ctx) error { return errOf(r.UpdateTool(c, tenant, id, appaction.Spec{})) }},
 		{write, func(c ctx) error { return r.DeleteTool(c, tenant, id) }},
 		{write, func(c ctx) error { return errOf(r.Try(c, tenant, id, appaction.Spec{}, appaction.Trial{})) }},
-		{write, func(c ctx) error { return errOf(r.Resolve(c, tenant, "run", true)) }},
+		{write, func(c ctx) error { return errOf(r.ResolveUnknown(c, tenant, "run", true)) }},
 		{write, func(c ctx) error { return errOf(r.CreateConnection(c, tenant, appaction.Connection{App: "shop"})) }},
 		{write, func(c ctx) error { return errOf(r.RenewConnection(c, tenant, "main", time.Time{})) }},
 		{write, func(c ctx) error { return errOf(r.ExpireConnection(c, tenant, "main")) }},
@@ -316,7 +316,7 @@ func TestTrials(t *testing.T) {
 	holds(t, read.ModelText, "Sundays")
 	equal(t, r.sent(), []string{`{"phone":"+1","plate":"A"}`, `{"phone":"+1","plate":"A"}`})
 	r.logged(appaction.StatusDone, appaction.StatusFailed)
-	equal(t, r.runs(appaction.RunQuery{Tool: id})[0].Trial, true)
+	equal(t, r.runs(appaction.RunFilter{Tool: id})[0].Trial, true)
 
 	must(r.ExpireConnection(owner, tenant, "main"))(t)
 	equal(t, try(id, appaction.Spec{}, appaction.Trial{Mode: appaction.TrialLive, ConfirmWrite: true}).Status, appaction.StatusReconnect)

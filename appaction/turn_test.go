@@ -234,7 +234,7 @@ func TestInATurnTheTeamIsToldOfAnUnknownOnce(t *testing.T) {
 
 	// Resolving it where the notice points lifts the refusal too.
 	ok(t, c.inbox.ResolveUnknown(owner, inChat, c.notices[0].Subject, false))
-	equal(t, c.runs(appaction.RunQuery{Unresolved: true}), nil)
+	equal(t, c.runs(appaction.RunFilter{Unresolved: true}), nil)
 	c.answer = nil
 	c.say("", asked)
 	c.say("", done)

@@ -45,7 +45,7 @@ func TestHowAnActionsErrorEnds(t *testing.T) {
 		}
 		r.call(r.direct(), plateA, c.write)
 		r.call(r.create(appaction.Spec{Action: "find"}), plateA, c.read)
-		for _, run := range r.runs(appaction.RunQuery{}) {
+		for _, run := range r.runs(appaction.RunFilter{}) {
 			if run.Error == "" || run.Status != failed && (run.Status != c.write || run.Kind != appaction.Write) {
 				t.Errorf("after %v the log has %+v", c.err, run)
 			}
@@ -79,7 +79,7 @@ func TestAnUnknownRefusesTheSameValuesForADay(t *testing.T) {
 		r.call(tool, plateA, asked)
 
 		r.pass(90 * day) // far past the retention
-		run := r.runs(appaction.RunQuery{Unresolved: true})[0]
+		run := r.runs(appaction.RunFilter{Unresolved: true})[0]
 		equal(t, r.notices, []agent.Notice{{ID: run.ID, Ref: onCall.Ref, Kind: agent.NoticeUnknown, At: run.StartedAt, Subject: run.ID, Reason: "apps/shop/book"}})
 		equal(t, len(r.sent()), 1)
 	})
@@ -91,12 +91,12 @@ func TestAPersonResolvesAnUnknown(t *testing.T) {
 	r.fail(context.DeadlineExceeded)
 	r.call(tool, plateA, unknown)
 	r.answer = nil
-	id := r.runs(appaction.RunQuery{Unresolved: true})[0].ID
-	refuses(t, errOf(r.Resolve(as(agent.Automation, appaction.ScopeWriteTools, appaction.ScopeWriteActions), tenant, id, false)), agent.ErrForbidden)
-	refuses(t, errOf(r.Resolve(owner, "rival", id, false)), agent.ErrNotFound)
-	equal(t, must(r.Resolve(owner, tenant, id, false))(t).Resolution, &appaction.Resolution{By: "ann", At: monday})
-	refuses(t, errOf(r.Resolve(owner, tenant, id, true)), agent.ErrConflict)
-	equal(t, r.runs(appaction.RunQuery{Unresolved: true}), nil)
+	id := r.runs(appaction.RunFilter{Unresolved: true})[0].ID
+	refuses(t, errOf(r.ResolveUnknown(as(agent.Automation, appaction.ScopeWriteTools, appaction.ScopeWriteActions), tenant, id, false)), agent.ErrForbidden)
+	refuses(t, errOf(r.ResolveUnknown(owner, "rival", id, false)), agent.ErrNotFound)
+	equal(t, must(r.ResolveUnknown(owner, tenant, id, false))(t).Resolution, &appaction.Resolution{By: "ann", At: monday})
+	refuses(t, errOf(r.ResolveUnknown(owner, tenant, id, true)), agent.ErrConflict)
+	equal(t, r.runs(appaction.RunFilter{Unresolved: true}), nil)
 	r.call(tool, plateA, done)
 }
 
@@ -111,7 +111,7 @@ func TestALateAnswerReplacesAnUnknown(t *testing.T) {
 		return nil, nil
 	}
 	r.call(tool, plateA, done)
-	equal(t, r.runs(appaction.RunQuery{Unresolved: true}), nil)
+	equal(t, r.runs(appaction.RunFilter{Unresolved: true}), nil)
 	r.call(tool, plateA, done)
 }
 
@@ -125,7 +125,7 @@ func TestTheRunLogKeepsNoSecretAndExpires(t *testing.T) {
 	if all := result.Text() + strings.Join(r.records(), "\n"); strings.Contains(all, "hunter2") {
 		t.Errorf("the secret is in %s", all)
 	}
-	run := r.runs(appaction.RunQuery{Tool: tool})[0]
+	run := r.runs(appaction.RunFilter{Tool: tool})[0]
 	equal(t, run, appaction.Run{ID: run.ID, Ref: onCall.Ref, Tool: tool, Action: "apps/shop/book", Kind: appaction.Write, Channel: agent.ChannelCall,
 		Input: json.RawMessage(`{"note":"password: [removed]","phone":"` + phone + `","plate":"A"}`), Status: appaction.StatusFailed,
 		Error: "refused: token=[removed]", StartedAt: monday.Add(2*day + 4*time.Second), DurationMS: run.DurationMS})

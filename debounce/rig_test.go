@@ -104,7 +104,7 @@ func running(t *testing.T, s store.Store, cfg debounce.Config) *rig {
 	return r
 }
 
-func newMemory() store.Store { return memory.New(memory.Options{}) }
+func newMemory() store.Store { return memory.New() }
 
 func (r *rig) ctx() context.Context { return r.t.Context() }
 
@@ -196,7 +196,7 @@ func (r *rig) noticed(kind agent.NoticeKind) (subjects []string) {
 
 func (r *rig) listed(f debounce.Filter) []agent.Ref {
 	r.t.Helper()
-	refs, _, err := r.List(r.ctx(), chat.Tenant, f, agent.Page{})
+	refs, _, err := r.Conversations(r.ctx(), chat.Tenant, f, agent.Page{})
 	r.ok(err)
 	return refs
 }

@@ -84,7 +84,7 @@ func (d *Debouncer) SetReplyDelay(ctx context.Context, ref agent.Ref, window *ti
 	})
 }
 
-// A Filter selects conversations in [Debouncer.List].
+// A Filter selects conversations in [Debouncer.Conversations].
 type Filter string
 
 const (
@@ -97,10 +97,10 @@ const (
 // filters are those with an index, in the order of [head.flags].
 var filters = [...]Filter{OnlyPaused, OnlyFailed, OnlyUnknown}
 
-// List returns a page of a tenant's conversations in the order of their ids,
-// and the cursor of the next page. A pause that has run out leaves the list
+// Conversations returns a page of a tenant's conversations in the order of their
+// ids, and the cursor of the next page. A pause that has run out leaves the list
 // when a worker gets to it.
-func (d *Debouncer) List(ctx context.Context, tenant string, f Filter, page agent.Page) (_ []agent.Ref, next string, _ error) {
+func (d *Debouncer) Conversations(ctx context.Context, tenant string, f Filter, page agent.Page) (_ []agent.Ref, next string, _ error) {
 	if err := engine.CheckTenant(tenant); err != nil {
 		return nil, "", err
 	}

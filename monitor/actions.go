@@ -15,24 +15,24 @@ import (
 
 // The names of the actions.
 const (
-	CreateAction = "actions/monitors/create"
-	CancelAction = "actions/monitors/cancel"
+	ActionCreate = "actions/monitors/create"
+	ActionCancel = "actions/monitors/cancel"
 )
 
-// Actions returns [CreateAction] and [CancelAction], for the steps of a
+// Actions returns [ActionCreate] and [ActionCancel], for the steps of a
 // definition. They reach every conversation of the tenant, so give a model
-// [Monitors.ModelTools] instead.
-func (m *Monitors) Actions() []agent.Action {
+// [Service.ModelTools] instead.
+func (s *Service) Actions() []agent.Action {
 	return []agent.Action{
-		m.createAction(),
-		define(CancelAction, "Cancel a monitor.", agent.Write, cancelSchema,
-			func(ctx context.Context, in cancelRequest) (cancelResult, error) { return m.cancelFor(ctx, in.ID, "") }),
+		s.createAction(),
+		define(ActionCancel, "Cancel a monitor.", agent.Write, cancelSchema,
+			func(ctx context.Context, in cancelRequest) (cancelResult, error) { return s.cancelFor(ctx, in.ID, "") }),
 	}
 }
 
-func (m *Monitors) createAction() agent.Action {
-	a := define(CreateAction, "Arm a monitor that wakes a conversation later.", agent.Write, createSchema,
-		func(ctx context.Context, r request) (Receipt, error) { return m.create(ctx, r, false) })
+func (s *Service) createAction() agent.Action {
+	a := define(ActionCreate, "Arm a monitor that wakes a conversation later.", agent.Write, createSchema,
+		func(ctx context.Context, r request) (Receipt, error) { return s.create(ctx, r, false) })
 	a.Unevaluated = []string{"condition"}
 	return a
 }
@@ -41,34 +41,34 @@ func (m *Monitors) createAction() agent.Action {
 // monitors of its own conversation: remind_later, list_watches, cancel_watch,
 // and watch_document and watch_tool if the host has documents and tools.
 // What they arm has [Watch.AlwaysWake] unless the model turns it off.
-func (m *Monitors) ModelTools() []agent.Action {
+func (s *Service) ModelTools() []agent.Action {
 	arming := func(name string, kind Type, description string, parameters json.RawMessage) agent.Action {
 		return define(name, description+" Returns at once: tell the contact that you will report back, then end your turn.", agent.Write, parameters,
 			func(ctx context.Context, in modelRequest) (Receipt, error) {
 				r := in.request
 				r.Type, r.Condition, r.AlwaysWake = kind, condition{in.Condition}, in.AlwaysWake == nil || *in.AlwaysWake
-				return m.create(ctx, r, true)
+				return s.create(ctx, r, true)
 			})
 	}
 	tools := []agent.Action{arming("remind_later", TimeWatch,
 		"Be woken in this conversation at a time, within 7 days. Give exactly one of fireAt and delayMinutes.", remindSchema)}
-	if m.config.Documents != nil {
+	if s.config.Documents != nil {
 		tools = append(tools, arming("watch_document", DocumentWatch,
 			"Be woken in this conversation once a document meets a condition.", watchDocumentSchema))
 	}
-	if m.config.Tools != nil {
+	if s.config.Tools != nil {
 		tools = append(tools, arming("watch_tool", ToolWatch,
 			"Have one of your read-only tools run every few minutes, and be woken once its answer meets a condition.", watchToolSchema))
 	}
 	return append(tools,
-		define("list_watches", "List the monitors that are armed in this conversation.", agent.Read, object(nil), m.listOwn),
+		define("list_watches", "List the monitors that are armed in this conversation.", agent.Read, object(nil), s.listOwn),
 		define("cancel_watch", "Cancel a monitor of this conversation.", agent.Write, cancelSchema,
 			func(ctx context.Context, in cancelRequest) (cancelResult, error) {
 				ref, err := own(ctx)
 				if err != nil {
 					return cancelResult{}, err
 				}
-				return m.cancelFor(ctx, in.ID, ref.Conversation)
+				return s.cancelFor(ctx, in.ID, ref.Conversation)
 			}))
 }
 
@@ -80,7 +80,7 @@ type modelRequest struct {
 }
 
 // create arms a monitor for the call that ctx belongs to.
-func (m *Monitors) create(ctx context.Context, r request, byModel bool) (_ Receipt, err error) {
+func (s *Service) create(ctx context.Context, r request, byModel bool) (_ Receipt, err error) {
 	scope := action.ScopeFrom(ctx)
 	w := r.watch(agent.Ref{Tenant: scope.Tenant, Conversation: cmp.Or(r.Conversation, scope.Conversation)})
 	from := origin{model: byModel}
@@ -94,12 +94,12 @@ func (m *Monitors) create(ctx context.Context, r request, byModel bool) (_ Recei
 		w.AgentID, from.chain = cmp.Or(w.AgentID, t.AgentID), chainOf(t)
 	}
 	if r.FireAt != "" {
-		w.At, err = parseFireAt(r.FireAt, func() (*time.Location, error) { return m.location(ctx, w.Ref) })
+		w.At, err = parseFireAt(r.FireAt, func() (*time.Location, error) { return s.location(ctx, w.Ref) })
 		if err != nil {
 			return Receipt{}, err
 		}
 	}
-	return m.arm(ctx, w, from)
+	return s.arm(ctx, w, from)
 }
 
 type cancelRequest struct {
@@ -114,27 +114,27 @@ type cancelResult struct {
 }
 
 // cancelFor cancels a monitor of the call's tenant, and of conversation unless that is empty.
-func (m *Monitors) cancelFor(ctx context.Context, id, conversation string) (cancelResult, error) {
-	seen, err := m.get(ctx, action.ScopeFrom(ctx).Tenant, id)
+func (s *Service) cancelFor(ctx context.Context, id, conversation string) (cancelResult, error) {
+	seen, err := s.get(ctx, action.ScopeFrom(ctx).Tenant, id)
 	if err != nil {
 		return cancelResult{}, err
 	}
 	if conversation != "" && seen.Conversation != conversation {
 		return cancelResult{}, notFound(id)
 	}
-	monitor, err := m.cancel(ctx, &seen)
+	monitor, err := s.cancel(ctx, &seen)
 	return cancelResult{id, monitor.State, monitor.State == Cancelled}, err
 }
 
 // listOwn returns what a model needs to tell its monitors apart. The rest, such
 // as the arguments that a step gave to a hidden tool, is not for its eyes.
-func (m *Monitors) listOwn(ctx context.Context, _ struct{}) ([]summary, error) {
+func (s *Service) listOwn(ctx context.Context, _ struct{}) ([]summary, error) {
 	ref, err := own(ctx)
 	if err != nil {
 		return nil, err
 	}
 	list := []summary{}
-	for w, err := range m.all(ctx, ref, "") {
+	for w, err := range s.all(ctx, ref, "") {
 		if err != nil {
 			return nil, err
 		}

@@ -52,31 +52,31 @@ func idIn(t *testing.T, receipt string) string {
 func TestActionsArmAndCancel(t *testing.T) {
 	everywhere(t, func(t *testing.T, w *world) {
 		tenant := agent.Ref{Tenant: chat.Tenant}
-		_, err := w.call(tenant, monitor.CreateAction, `{"watchType":"time","delayMinutes":5}`)
+		_, err := w.call(tenant, monitor.ActionCreate, `{"watchType":"time","delayMinutes":5}`)
 		refused(t, err, agent.ErrInvalid, "conversationId")
-		_, err = w.call(chat, monitor.CreateAction, `{"watchType":"time","delayMinute":5}`)
+		_, err = w.call(chat, monitor.ActionCreate, `{"watchType":"time","delayMinute":5}`)
 		refused(t, err, agent.ErrInvalid, "delayMinute")
-		_, err = w.call(chat, monitor.CreateAction, `{"watchType":"time","delayMinutes":1e30}`)
+		_, err = w.call(chat, monitor.ActionCreate, `{"watchType":"time","delayMinutes":1e30}`)
 		refused(t, err, agent.ErrInvalid, "10080")
 
-		out := w.mustCall(tenant, monitor.CreateAction, `{"watchType":"time","delayMinutes":"0.5","conversationId":"chat"}`)
+		out := w.mustCall(tenant, monitor.ActionCreate, `{"watchType":"time","delayMinutes":"0.5","conversationId":"chat"}`)
 		first := idIn(t, out)
 		equal(t, "answer", out, `{"monitorId":"`+first+`","monitorState":"armed","expiresAtIso":"2030-03-05T09:00:30Z"}`)
-		second := idIn(t, w.mustCall(chat, monitor.CreateAction,
+		second := idIn(t, w.mustCall(chat, monitor.ActionCreate,
 			`{"watchType":"dynadata_doc","itemType":"jobs","itemId":"j1","condition":{"expr":"doc.ready"},"ttlMinutes":90}`))
 		equal(t, "expiry", w.get(second).ExpiresAt, start.Add(90*time.Minute))
 
 		w.play(30 * time.Second)
-		equal(t, "a late cancel", w.mustCall(tenant, monitor.CancelAction, `{"monitorId":"`+first+`"}`),
+		equal(t, "a late cancel", w.mustCall(tenant, monitor.ActionCancel, `{"monitorId":"`+first+`"}`),
 			`{"monitorId":"`+first+`","monitorState":"fired","cancelled":false}`)
-		contains(t, w.mustCall(tenant, monitor.CancelAction, `{"monitorId":"`+second+`"}`), `"cancelled","cancelled":true`)
+		contains(t, w.mustCall(tenant, monitor.ActionCancel, `{"monitorId":"`+second+`"}`), `"cancelled","cancelled":true`)
 	})
 }
 
 func (w *world) armAt(fireAt string) (time.Time, error) {
 	input, err := json.Marshal(map[string]string{"watchType": "time", "fireAt": fireAt})
 	ok(w.t, err)
-	out, err := w.call(chat, monitor.CreateAction, string(input))
+	out, err := w.call(chat, monitor.ActionCreate, string(input))
 	if err != nil {
 		return time.Time{}, err
 	}
@@ -366,7 +366,7 @@ func TestAnotherServingVersionStopsAMonitorAtOnce(t *testing.T) {
 			Definitions: &definition.Config{Providers: map[string]agent.Provider{"scripted": scripted.Model{}.Provider()}},
 		})
 		ok(t, err)
-		w.Monitors = rt.Monitors
+		w.Service = rt.Monitors
 		save := func(text string) {
 			def, err := definition.Parse([]byte(text))
 			ok(t, err)

@@ -24,15 +24,15 @@ const (
 )
 
 // Arm records a watch and returns at once. In a turn it is a call of the action
-// [CreateAction], so a retry of the turn gets the same monitor. Give a
+// [ActionCreate], so a retry of the turn gets the same monitor. Give a
 // [Watch.Key] if the retry could ask for something else, such as a later At.
 //
 // Refusals wrap [agent.ErrInvalid], [agent.ErrTooLarge], [agent.ErrForbidden]
 // or [agent.ErrLimit], and say what to change.
-func (m *Monitors) Arm(ctx context.Context, w Watch) (Receipt, error) {
+func (s *Service) Arm(ctx context.Context, w Watch) (Receipt, error) {
 	t := agent.TurnFrom(ctx)
 	if t == nil {
-		return m.arm(ctx, w, origin{chain: chain{depth: w.Depth}, ownKey: w.Key != ""})
+		return s.arm(ctx, w, origin{chain: chain{depth: w.Depth}, ownKey: w.Key != ""})
 	}
 	if w.Tenant != "" && w.Tenant != t.Tenant {
 		return Receipt{}, fmt.Errorf("%w: a turn arms monitors within its own tenant", agent.ErrForbidden)
@@ -41,7 +41,7 @@ func (m *Monitors) Arm(ctx context.Context, w Watch) (Receipt, error) {
 	if err != nil {
 		return Receipt{}, invalid("toolArgs is not JSON")
 	}
-	out, err := t.Call(ctx, m.createAction(), input, agent.Key(w.Key))
+	out, err := t.Call(ctx, s.createAction(), input, agent.Key(w.Key))
 	if err != nil {
 		return Receipt{}, err
 	}
@@ -58,7 +58,7 @@ type origin struct {
 	ownKey  bool // which may come again once its monitor is off the record
 }
 
-func (m *Monitors) arm(ctx context.Context, w Watch, from origin) (Receipt, error) {
+func (s *Service) arm(ctx context.Context, w Watch, from origin) (Receipt, error) {
 	if err := cmp.Or(engine.CheckTenant(w.Tenant), engine.CheckID("conversationId", w.Conversation)); err != nil {
 		return Receipt{}, err
 	}
@@ -70,8 +70,8 @@ func (m *Monitors) arm(ctx context.Context, w Watch, from origin) (Receipt, erro
 		Note: w.Note, Condition: w.Condition, AlwaysWake: w.AlwaysWake, Depth: from.depth,
 	}
 	// A repeat gets the first one's monitor, even if it would be refused by now.
-	refusal := m.prepare(ctx, &draft, w, from)
-	return engine.Update(ctx, m.db, draft.on(), func(tx *engine.Tx) (Receipt, error) {
+	refusal := s.prepare(ctx, &draft, w, from)
+	return engine.Update(ctx, s.db, draft.on(), func(tx *engine.Tx) (Receipt, error) {
 		var known record
 		if tx.Get(draft.key(), &known) {
 			return known.receipt(), nil
@@ -86,7 +86,7 @@ func (m *Monitors) arm(ctx context.Context, w Watch, from origin) (Receipt, erro
 		if from.ownKey {
 			r.ID += "_" + engine.Num(int64(r.ArmedAt))
 		}
-		if err := cmp.Or(m.extendChain(tx, from.chain), m.takeSlots(tx, &r)); err != nil {
+		if err := cmp.Or(s.extendChain(tx, from.chain), s.takeSlots(tx, &r)); err != nil {
 			return Receipt{}, err
 		}
 		switch r.Type {
@@ -102,7 +102,7 @@ func (m *Monitors) arm(ctx context.Context, w Watch, from origin) (Receipt, erro
 
 // prepare checks all of a watch that does not depend on the store, and gives r
 // its document or its tool.
-func (m *Monitors) prepare(ctx context.Context, r *record, w Watch, from origin) (err error) {
+func (s *Service) prepare(ctx context.Context, r *record, w Watch, from origin) (err error) {
 	timed, ofDocument, ofTool := !w.At.IsZero() || w.Delay != 0, w.ItemType != "" || w.ItemID != "", w.ToolName != ""
 	switch {
 	case w.Type != TimeWatch && w.Type != DocumentWatch && w.Type != ToolWatch:
@@ -122,9 +122,9 @@ func (m *Monitors) prepare(ctx context.Context, r *record, w Watch, from origin)
 	case ofTool && w.Type != ToolWatch:
 		return invalid("toolName is for watchType %s; leave it out", ToolWatch)
 	case w.Type == DocumentWatch:
-		r.Item, err = m.prepareDocument(ctx, w)
+		r.Item, err = s.prepareDocument(ctx, w)
 	case w.Type == ToolWatch:
-		r.Tool, err = m.prepareTool(ctx, w, from)
+		r.Tool, err = s.prepareTool(ctx, w, from)
 	case w.Condition != "":
 		return invalid("a time watch has no condition; leave it out")
 	case w.At.IsZero() == (w.Delay == 0):

@@ -12,23 +12,23 @@ import (
 
 // eachIndexed calls f with the monitors whose ids are in a range of an index,
 // a page at a time.
-func (m *Monitors) eachIndexed(ctx context.Context, tenant string, index store.Range, f func([]record) error) error {
-	return m.db.Each(ctx, index, func(page []store.Record) (bool, error) {
-		return true, m.withMonitors(ctx, tenant, engine.DecodeAll[string](ctx, m.db, page), f)
+func (s *Service) eachIndexed(ctx context.Context, tenant string, index store.Range, f func([]record) error) error {
+	return s.db.Each(ctx, index, func(page []store.Record) (bool, error) {
+		return true, s.withMonitors(ctx, tenant, engine.DecodeAll[string](ctx, s.db, page), f)
 	})
 }
 
 // withMonitors calls f with those of the monitors that exist.
-func (m *Monitors) withMonitors(ctx context.Context, tenant string, ids []string, f func([]record) error) error {
+func (s *Service) withMonitors(ctx context.Context, tenant string, ids []string, f func([]record) error) error {
 	keys := make([]store.Key, len(ids))
 	for i, id := range ids {
 		keys[i] = monitorKey(tenant, id)
 	}
-	records, err := m.db.Read(ctx, tenant, keys...)
+	records, err := s.db.Read(ctx, tenant, keys...)
 	if err != nil {
 		return err
 	}
-	return f(engine.DecodeAll[record](ctx, m.db, records))
+	return f(engine.DecodeAll[record](ctx, s.db, records))
 }
 
 // A transition changes a monitor that is armed.
@@ -36,7 +36,7 @@ type transition func(*engine.Tx, *record) error
 
 // updateAll runs the transition that plan returns for each monitor, if any, side
 // by side so that they share commits. Trouble with one stops none of the others.
-func (m *Monitors) updateAll(ctx context.Context, records []record, plan func(*record) transition) error {
+func (s *Service) updateAll(ctx context.Context, records []record, plan func(*record) transition) error {
 	var wg sync.WaitGroup
 	for i := range records {
 		seen := &records[i]
@@ -45,7 +45,7 @@ func (m *Monitors) updateAll(ctx context.Context, records []record, plan func(*r
 			continue
 		}
 		wg.Go(func() {
-			err := m.db.Do(ctx, m.onWake(seen), func(tx *engine.Tx) error {
+			err := s.db.Do(ctx, s.onWake(seen), func(tx *engine.Tx) error {
 				var r record
 				if tx.Get(seen.key(), &r); r.State != Armed || r.ID != seen.ID {
 					return nil
@@ -53,7 +53,7 @@ func (m *Monitors) updateAll(ctx context.Context, records []record, plan func(*r
 				return f(tx, &r)
 			})
 			if err != nil && ctx.Err() == nil && !errors.Is(err, agent.ErrFenced) && !errors.Is(err, engine.ErrErasing) {
-				m.config.Logger.ErrorContext(ctx, "turnkeep: a monitor could not be updated", "tenant", seen.Tenant, "monitor", seen.ID, "error", err)
+				s.config.Logger.ErrorContext(ctx, "turnkeep: a monitor could not be updated", "tenant", seen.Tenant, "monitor", seen.ID, "error", err)
 			}
 		})
 	}

@@ -39,7 +39,7 @@ func durablePostgres(t testing.TB, c clock.Clock) store.Store {
 
 // A lab is monitors that wake conversations, whose turns do nothing.
 type lab struct {
-	*monitor.Monitors
+	*monitor.Service
 	b            *testing.B
 	turns, reads atomic.Int64
 	woken        chan struct{}
@@ -58,7 +58,7 @@ func newLab(b *testing.B, s store.Store) *lab {
 		return nil
 	})})
 	ok(b, err)
-	l.Monitors, err = monitor.New(db, monitor.Config{Documents: l})
+	l.Service, err = monitor.New(db, monitor.Config{Documents: l})
 	ok(b, err)
 	return l
 }

@@ -51,12 +51,12 @@ type document struct {
 // DocumentChanged has the watches on a document checked promptly. Call it once
 // the change is visible to [Documents.Get]. If nothing watches the document it
 // costs one read, and if the call is lost the next sweep makes up for it.
-func (m *Monitors) DocumentChanged(ctx context.Context, tenant, itemType, id string) error {
+func (s *Service) DocumentChanged(ctx context.Context, tenant, itemType, id string) error {
 	if err := cmp.Or(engine.CheckID("itemType", itemType), engine.CheckID("itemId", id)); err != nil {
 		return err
 	}
 	key := engine.Key(tenant, kindDocument, itemType, id)
-	return m.db.Do(ctx, engine.On{Tenant: tenant, Keys: []store.Key{key}}, func(tx *engine.Tx) error {
+	return s.db.Do(ctx, engine.On{Tenant: tenant, Keys: []store.Key{key}}, func(tx *engine.Tx) error {
 		var d document
 		if !tx.Get(key, &d) {
 			return nil
@@ -71,21 +71,21 @@ func (m *Monitors) DocumentChanged(ctx context.Context, tenant, itemType, id str
 	})
 }
 
-func (m *Monitors) prepareDocument(ctx context.Context, w Watch) (*item, error) {
-	if m.config.Documents == nil {
+func (s *Service) prepareDocument(ctx context.Context, w Watch) (*item, error) {
+	if s.config.Documents == nil {
 		return nil, invalid("this host has no documents to watch; choose another watchType")
 	}
 	if err := cmp.Or(engine.CheckID("itemType", w.ItemType), engine.CheckID("itemId", w.ItemID),
-		checkCondition(m.documentEnv, w.Condition)); err != nil {
+		checkCondition(s.documentEnv, w.Condition)); err != nil {
 		return nil, err
 	}
-	return &item{Type: w.ItemType, ID: w.ItemID}, m.checkPublished(ctx, w.Tenant, w.ItemType)
+	return &item{Type: w.ItemType, ID: w.ItemID}, s.checkPublished(ctx, w.Tenant, w.ItemType)
 }
 
-func (m *Monitors) checkPublished(ctx context.Context, tenant, itemType string) (err error) {
+func (s *Service) checkPublished(ctx context.Context, tenant, itemType string) (err error) {
 	ok := strings.HasPrefix(itemType, customPrefix) && itemType != customPrefix
-	if !ok && m.config.Published != nil {
-		ok, err = ask(ctx, func(ctx context.Context) (bool, error) { return m.config.Published(ctx, tenant, itemType) })
+	if !ok && s.config.Published != nil {
+		ok, err = ask(ctx, func(ctx context.Context) (bool, error) { return s.config.Published(ctx, tenant, itemType) })
 	}
 	switch {
 	case err != nil:
@@ -127,7 +127,7 @@ func removeWatcher(tx *engine.Tx, r *record) {
 // check reads a document once and judges its watches: all of them after a hint
 // or for a sweep, and otherwise the new ones. Watches armed and hints given
 // after the claim are left to the next check, as this one's read may be older.
-func (m *Monitors) check(ctx context.Context, j *engine.Job) error {
+func (s *Service) check(ctx context.Context, j *engine.Job) error {
 	var claimed document
 	if err := engine.Decode(j.Record, &claimed); err != nil {
 		return err
@@ -139,14 +139,14 @@ func (m *Monitors) check(ctx context.Context, j *engine.Job) error {
 	}
 	parts := engine.Parts(j.Key)
 	itemType, id := parts[2], parts[3]
-	judge, err := m.read(ctx, j, itemType, id)
-	judgeAll := func(records []record) error { return m.judgeAll(ctx, j, records, judge) }
+	judge, err := s.read(ctx, j, itemType, id)
+	judgeAll := func(records []record) error { return s.judgeAll(ctx, j, records, judge) }
 	switch {
 	case err != nil:
 	case claimed.Newest != "" && (claimed.Watchers == 1 || first == claimed.Last):
-		err = m.withMonitors(ctx, j.Tenant(), []string{claimed.Newest}, judgeAll)
+		err = s.withMonitors(ctx, j.Tenant(), []string{claimed.Newest}, judgeAll)
 	default:
-		err = m.eachIndexed(ctx, j.Tenant(), store.Range{
+		err = s.eachIndexed(ctx, j.Tenant(), store.Range{
 			Start: engine.Key(j.Tenant(), kindWatcher, itemType, id, engine.Num(first)),
 			End:   engine.Key(j.Tenant(), kindWatcher, itemType, id, engine.Num(claimed.Last+1)),
 		}, judgeAll)
@@ -155,7 +155,7 @@ func (m *Monitors) check(ctx context.Context, j *engine.Job) error {
 		return context.Cause(ctx)
 	}
 	if err != nil {
-		m.config.Logger.WarnContext(ctx, "turnkeep: a document could not be checked and will be tried again",
+		s.config.Logger.WarnContext(ctx, "turnkeep: a document could not be checked and will be tried again",
 			"tenant", j.Tenant(), "itemType", itemType, "error", err)
 	}
 	return j.Finish(func(tx *engine.Tx) error {
@@ -165,11 +165,11 @@ func (m *Monitors) check(ctx context.Context, j *engine.Job) error {
 		var next time.Time
 		if err != nil {
 			d.Outages++
-			next = tx.Now.Add(engine.Backoff(d.Outages, time.Second, m.config.Sweep))
+			next = tx.Now.Add(engine.Backoff(d.Outages, time.Second, s.config.Sweep))
 		} else {
 			d.Outages, d.Checked, d.Hints = 0, claimed.Last, d.Hints-claimed.Hints
 			if all {
-				d.Sweep = engine.InstantOf(tx.Now.Add(m.config.Sweep))
+				d.Sweep = engine.InstantOf(tx.Now.Add(s.config.Sweep))
 			}
 			next = d.Sweep.Time()
 		}
@@ -184,13 +184,13 @@ func (m *Monitors) check(ctx context.Context, j *engine.Job) error {
 
 // read fetches a document and returns the judge of conditions over it.
 // Its error is an outage.
-func (m *Monitors) read(ctx context.Context, j *engine.Job, itemType, id string) (judge func(condition string) verdict, _ error) {
+func (s *Service) read(ctx context.Context, j *engine.Job, itemType, id string) (judge func(condition string) verdict, _ error) {
 	var raw json.RawMessage
 	var doc celenv.Value
-	err := m.checkPublished(ctx, j.Tenant(), itemType)
+	err := s.checkPublished(ctx, j.Tenant(), itemType)
 	if err == nil {
 		raw, err = ask(ctx, func(ctx context.Context) (json.RawMessage, error) {
-			return m.config.Documents.Get(ctx, j.Tenant(), itemType, id)
+			return s.config.Documents.Get(ctx, j.Tenant(), itemType, id)
 		})
 	}
 	switch {
@@ -205,7 +205,7 @@ func (m *Monitors) read(ctx context.Context, j *engine.Job, itemType, id string)
 	vars := celenv.Vars{"doc": doc, "now": j.Now}
 	snapshot := sync.OnceValue(func() json.RawMessage { return snapshotOf(raw) })
 	return func(condition string) verdict {
-		v := evaluate(ctx, m.documentEnv, condition, vars)
+		v := evaluate(ctx, s.documentEnv, condition, vars)
 		if v.met {
 			v.snapshot = snapshot()
 		}
@@ -225,8 +225,8 @@ func evaluate(ctx context.Context, env *celenv.Env, condition string, vars celen
 }
 
 // judgeAll commits the verdicts that change anything, together.
-func (m *Monitors) judgeAll(ctx context.Context, j *engine.Job, records []record, judge func(string) verdict) error {
-	return m.updateAll(ctx, records, func(seen *record) transition {
+func (s *Service) judgeAll(ctx context.Context, j *engine.Job, records []record, judge func(string) verdict) error {
+	return s.updateAll(ctx, records, func(seen *record) transition {
 		v := judge(seen.Condition)
 		if !v.met && v.failure == nil && seen.Failures == 0 {
 			return nil
@@ -236,7 +236,7 @@ func (m *Monitors) judgeAll(ctx context.Context, j *engine.Job, records []record
 				return err
 			}
 			r.Item.Check = j.Lease
-			return m.apply(tx, r, v)
+			return s.apply(tx, r, v)
 		}
 	})
 }

@@ -14,14 +14,14 @@ import (
 // Erase cancels a conversation's monitors and removes every record of them,
 // undelivered wakes and notices included. If it fails, call it again.
 // Package turnkeep does this when it erases a conversation.
-func (m *Monitors) Erase(ctx context.Context, ref agent.Ref) error {
+func (s *Service) Erase(ctx context.Context, ref agent.Ref) error {
 	if err := engine.CheckRef(ref); err != nil {
 		return err
 	}
 	key := usageKey(ref)
 	on := engine.On{Tenant: ref.Tenant, Keys: []store.Key{key, slotsKey(ref.Tenant)}}
 	for done := false; !done; {
-		before, err := engine.Update(ctx, m.db, on, func(tx *engine.Tx) (u usage, err error) {
+		before, err := engine.Update(ctx, s.db, on, func(tx *engine.Tx) (u usage, err error) {
 			if stored := tx.Raw(key); len(stored.Value) > 0 {
 				if err = engine.Decode(stored, &u); errors.Is(err, engine.ErrCorrupt) {
 					u, err = usage{}, nil
@@ -33,13 +33,13 @@ func (m *Monitors) Erase(ctx context.Context, ref agent.Ref) error {
 		if err != nil {
 			return err
 		}
-		if err := m.eraseMonitors(ctx, ref); err != nil {
+		if err := s.eraseMonitors(ctx, ref); err != nil {
 			return err
 		}
-		if err := m.db.Purge(ctx, "", engine.Key(ref.Tenant, kindOutbox, ref.Conversation)); err != nil {
+		if err := s.db.Purge(ctx, "", engine.Key(ref.Tenant, kindOutbox, ref.Conversation)); err != nil {
 			return err
 		}
-		done, err = engine.Update(ctx, m.db, on, func(tx *engine.Tx) (bool, error) {
+		done, err = engine.Update(ctx, s.db, on, func(tx *engine.Tx) (bool, error) {
 			var u usage
 			if known := tx.Get(key, &u); !known || u.Mark != before.Mark {
 				return !known, nil
@@ -57,28 +57,28 @@ func (m *Monitors) Erase(ctx context.Context, ref agent.Ref) error {
 	return nil
 }
 
-func (m *Monitors) eraseMonitors(ctx context.Context, ref agent.Ref) error {
-	return m.db.Each(ctx, engine.Under(monitorsOf(ref), 0), func(page []store.Record) (bool, error) {
+func (s *Service) eraseMonitors(ctx context.Context, ref agent.Ref) error {
+	return s.db.Each(ctx, engine.Under(monitorsOf(ref), 0), func(page []store.Record) (bool, error) {
 		var g errgroup.Group
 		for _, stored := range page {
-			g.Go(func() error { return m.eraseMonitor(ctx, ref, stored) })
+			g.Go(func() error { return s.eraseMonitor(ctx, ref, stored) })
 		}
 		return true, g.Wait()
 	})
 }
 
-func (m *Monitors) eraseMonitor(ctx context.Context, ref agent.Ref, stored store.Record) error {
+func (s *Service) eraseMonitor(ctx context.Context, ref agent.Ref, stored store.Record) error {
 	var seen record
 	switch err := engine.Decode(stored, &seen); {
 	case errors.Is(err, engine.ErrCorrupt):
-		return m.remove(ctx, []store.Record{stored})
+		return s.remove(ctx, []store.Record{stored})
 	case err != nil || seen.Ref != ref:
 		return err
 	}
-	return m.db.Do(ctx, seen.on(), func(tx *engine.Tx) (err error) {
+	return s.db.Do(ctx, seen.on(), func(tx *engine.Tx) (err error) {
 		var r record
 		if tx.Get(stored.Key, &r); r.State == Armed {
-			err = m.end(tx, &r, Cancelled, nil)
+			err = s.end(tx, &r, Cancelled, nil)
 		}
 		tx.Delete(stored.Key)
 		return err
@@ -87,21 +87,21 @@ func (m *Monitors) eraseMonitor(ctx context.Context, ref agent.Ref, stored store
 
 // EraseTenant removes every record that turnkeep has of a tenant in the store,
 // of monitors and of any other feature. Once begun, Run finishes it.
-func (m *Monitors) EraseTenant(ctx context.Context, tenant string) error {
-	return m.db.EraseTenant(ctx, tenant)
+func (s *Service) EraseTenant(ctx context.Context, tenant string) error {
+	return s.db.EraseTenant(ctx, tenant)
 }
 
 // tidy removes a conversation's monitors that ended longer ago than the
 // retention, and its usage once nothing depends on it.
-func (m *Monitors) tidy(ctx context.Context, j *engine.Job) error {
+func (s *Service) tidy(ctx context.Context, j *engine.Job) error {
 	var claimed usage
 	if err := engine.Decode(j.Record, &claimed); err != nil {
 		return err
 	}
 	ref := agent.Ref{Tenant: j.Tenant(), Conversation: engine.Parts(j.Key)[2]}
 	now := engine.InstantOf(j.Now)
-	next, kept := now.Add(m.config.Retention), false
-	err := m.db.Each(ctx, engine.Under(monitorsOf(ref), 0), func(page []store.Record) (bool, error) {
+	next, kept := now.Add(s.config.Retention), false
+	err := s.db.Each(ctx, engine.Under(monitorsOf(ref), 0), func(page []store.Record) (bool, error) {
 		var old []store.Record
 		for _, stored := range page {
 			var r record
@@ -109,13 +109,13 @@ func (m *Monitors) tidy(ctx context.Context, j *engine.Job) error {
 			case err != nil || r.Ref != ref:
 			case r.State == Armed:
 				kept = true
-			case r.EndedAt.Add(m.config.Retention) > now:
-				next, kept = min(next, r.EndedAt.Add(m.config.Retention)), true
+			case r.EndedAt.Add(s.config.Retention) > now:
+				next, kept = min(next, r.EndedAt.Add(s.config.Retention)), true
 			default:
 				old = append(old, stored)
 			}
 		}
-		return true, m.remove(ctx, old)
+		return true, s.remove(ctx, old)
 	})
 	if err != nil {
 		return err
@@ -126,7 +126,7 @@ func (m *Monitors) tidy(ctx context.Context, j *engine.Job) error {
 		switch counted := len(u.Wakes) > 0 && u.Wakes[len(u.Wakes)-1].Add(day) > now; {
 		case kept || u.Slots.Armed > 0 || u.Mark != claimed.Mark:
 			// A busy conversation is tidied in batches, not once for each monitor.
-			tx.Schedule(j.Key, tidyQueue, max(next, now.Add(m.config.Retention/8)).Time())
+			tx.Schedule(j.Key, tidyQueue, max(next, now.Add(s.config.Retention/8)).Time())
 		case counted:
 			tx.Schedule(j.Key, tidyQueue, min(next, u.Wakes[len(u.Wakes)-1].Add(day)).Time())
 		default:
@@ -137,7 +137,7 @@ func (m *Monitors) tidy(ctx context.Context, j *engine.Job) error {
 }
 
 // remove deletes records as they were read. It fails if one has changed.
-func (m *Monitors) remove(ctx context.Context, records []store.Record) error {
+func (s *Service) remove(ctx context.Context, records []store.Record) error {
 	if len(records) == 0 {
 		return nil
 	}
@@ -145,7 +145,7 @@ func (m *Monitors) remove(ctx context.Context, records []store.Record) error {
 	for i, r := range records {
 		tx[i] = store.Op{Kind: store.Delete, Record: store.Record{Key: r.Key, Version: r.Version}}
 	}
-	committed, err := m.db.Commit(ctx, []store.Tx{tx})
+	committed, err := s.db.Commit(ctx, []store.Tx{tx})
 	switch {
 	case err != nil:
 		return engine.Unavailable(err)

@@ -47,10 +47,10 @@ func Example() {
 	// Output: 11:00AM chat-1 Ask whether the parcel came.
 }
 
-func ExampleMonitors_DocumentChanged() {
+func ExampleService_DocumentChanged() {
 	ctx := context.Background()
 	var docs action.MemoryDocuments
-	monitors, err := monitor.New(memory.New(memory.Options{}), monitor.Config{
+	monitors, err := monitor.New(memory.New(), monitor.Config{
 		Documents: &docs,
 		Sink: func(_ context.Context, w monitor.Wake) error {
 			fmt.Println(w.State, string(w.Snapshot))

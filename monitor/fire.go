@@ -30,22 +30,22 @@ type verdict struct {
 }
 
 // ring handles a time watch that is due, and a document watch that has expired.
-func (m *Monitors) ring(_ context.Context, j *engine.Job) error {
+func (s *Service) ring(_ context.Context, j *engine.Job) error {
 	var claimed record
 	if err := engine.Decode(j.Record, &claimed); err != nil {
 		return err
 	}
-	return m.finish(j, &claimed, func(tx *engine.Tx, r *record) error {
+	return s.finish(j, &claimed, func(tx *engine.Tx, r *record) error {
 		if r.Type == TimeWatch && !tx.Now.Before(r.FireAt.Time()) {
-			return m.apply(tx, r, verdict{met: true})
+			return s.apply(tx, r, verdict{met: true})
 		}
-		return m.apply(tx, r, verdict{})
+		return s.apply(tx, r, verdict{})
 	})
 }
 
 // finish releases the monitor that j holds, and runs f on it if it is still armed.
-func (m *Monitors) finish(j *engine.Job, claimed *record, f func(*engine.Tx, *record) error) error {
-	return m.db.Do(j.Settle(), m.onWake(claimed), func(tx *engine.Tx) error {
+func (s *Service) finish(j *engine.Job, claimed *record, f func(*engine.Tx, *record) error) error {
+	return s.db.Do(j.Settle(), s.onWake(claimed), func(tx *engine.Tx) error {
 		if err := j.Release(tx); err != nil {
 			return err
 		}
@@ -58,10 +58,10 @@ func (m *Monitors) finish(j *engine.Job, claimed *record, f func(*engine.Tx, *re
 }
 
 // onWake names the records of a worker's transition that may wake r's conversation.
-func (m *Monitors) onWake(r *record) engine.On {
+func (s *Service) onWake(r *record) engine.On {
 	on := r.on()
-	if on.Persist = true; m.wakes == nil && m.db.Inbox != nil {
-		on.Keys = append(on.Keys, m.db.Inbox.Key(r.Ref))
+	if on.Persist = true; s.wakes == nil && s.db.Inbox != nil {
+		on.Keys = append(on.Keys, s.db.Inbox.Key(r.Ref))
 	}
 	return on
 }
@@ -71,22 +71,22 @@ func (r *record) expired(now time.Time) bool {
 }
 
 // apply moves an armed monitor on by a verdict.
-func (m *Monitors) apply(tx *engine.Tx, r *record, v verdict) error {
+func (s *Service) apply(tx *engine.Tx, r *record, v verdict) error {
 	switch {
 	case r.expired(tx.Now):
-		return m.end(tx, r, Expired, nil)
+		return s.end(tx, r, Expired, nil)
 	case v.failure == nil:
 		if r.Failures, r.Error = 0, ""; v.met {
-			return m.end(tx, r, Fired, v.snapshot)
+			return s.end(tx, r, Fired, v.snapshot)
 		}
 	case v.final:
 		r.Error = contain.Text(v.failure)
-		return m.end(tx, r, Errored, nil)
+		return s.end(tx, r, Errored, nil)
 	default:
 		r.Error = contain.Text(v.failure)
 		if r.Failures++; r.Failures >= maxFailures {
 			r.Error = fmt.Sprintf("%d checks failed in a row; the last: %s", r.Failures, r.Error)
-			return m.end(tx, r, Errored, nil)
+			return s.end(tx, r, Errored, nil)
 		}
 	}
 	r.save(tx)
@@ -95,13 +95,13 @@ func (m *Monitors) apply(tx *engine.Tx, r *record, v verdict) error {
 
 // end gives an armed monitor its final state. It is the only way out of Armed,
 // so the slots, the wake and the notice always commit with that state.
-func (m *Monitors) end(tx *engine.Tx, r *record, state State, snapshot json.RawMessage) error {
+func (s *Service) end(tx *engine.Tx, r *record, state State, snapshot json.RawMessage) error {
 	r.State, r.EndedAt = state, engine.InstantOf(tx.Now)
 	var u usage
 	key := usageKey(r.Ref)
 	tx.Get(key, &u)
 	wake := state == Fired || r.AlwaysWake && state != Cancelled
-	if limit := m.config.Limits.FiresPerDay; wake && !u.countWake(r.EndedAt, limit) {
+	if limit := s.config.Limits.FiresPerDay; wake && !u.countWake(r.EndedAt, limit) {
 		if wake = false; state != Errored {
 			r.State, r.Error = Errored, fmt.Sprintf("monitors have already woken the conversation %d times in 24 hours", limit)
 		}
@@ -118,7 +118,7 @@ func (m *Monitors) end(tx *engine.Tx, r *record, state State, snapshot json.RawM
 	r.save(tx)
 
 	if r.State == Errored {
-		m.tell(tx, r)
+		s.tell(tx, r)
 	}
 	if !wake {
 		return nil
@@ -128,32 +128,32 @@ func (m *Monitors) end(tx *engine.Tx, r *record, state State, snapshot json.RawM
 			Error string `json:"error"`
 		}{r.Error})
 	}
-	return m.wake(tx, r, snapshot)
+	return s.wake(tx, r, snapshot)
 }
 
-func (m *Monitors) wake(tx *engine.Tx, r *record, snapshot json.RawMessage) error {
+func (s *Service) wake(tx *engine.Tx, r *record, snapshot json.RawMessage) error {
 	w := Wake{ID: r.ID, Ref: r.Ref, State: r.State, At: tx.Now, Note: r.Note, Depth: r.Depth + 1, Snapshot: snapshot}
 	switch {
-	case m.wakes != nil:
-		m.wakes.Add(tx, r.outboxKey(wakeQueue), w)
+	case s.wakes != nil:
+		s.wakes.Add(tx, r.outboxKey(wakeQueue), w)
 		return nil
-	case m.db.Inbox == nil:
+	case s.db.Inbox == nil:
 		return invalid("Config.Sink is nil, so the wake has nowhere to go")
 	}
-	return m.db.Inbox.Wake(tx, agent.Entry{
+	return s.db.Inbox.Wake(tx, agent.Entry{
 		Message: agent.Message{Tenant: w.Tenant, Conversation: w.Conversation, ID: w.ID, Author: agent.FromAutomation, Text: w.Text()},
 		Kind:    agent.KindEvent,
 		Depth:   w.Depth,
 	})
 }
 
-func (m *Monitors) tell(tx *engine.Tx, r *record) {
+func (s *Service) tell(tx *engine.Tx, r *record) {
 	// The reason can quote a document, so it stays out of the log.
 	tx.After(func() {
-		m.config.Logger.Warn("turnkeep: a monitor stopped with an error", "tenant", r.Tenant, "monitor", r.ID)
+		s.config.Logger.Warn("turnkeep: a monitor stopped with an error", "tenant", r.Tenant, "monitor", r.ID)
 	})
-	if m.notices != nil {
-		m.notices.Add(tx, r.outboxKey(noticeQueue), agent.Notice{
+	if s.notices != nil {
+		s.notices.Add(tx, r.outboxKey(noticeQueue), agent.Notice{
 			ID: r.ID + "/error", Ref: r.Ref, Kind: agent.NoticeMonitor, At: tx.Now, Subject: r.ID, Reason: r.Error,
 		})
 	}

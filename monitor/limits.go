@@ -70,14 +70,14 @@ func chainOf(t *agent.Turn) chain {
 }
 
 // extendChain counts one more monitor against the wakes that led up to it.
-func (m *Monitors) extendChain(tx *engine.Tx, c chain) error {
-	if c.depth >= m.config.Limits.Chain {
+func (s *Service) extendChain(tx *engine.Tx, c chain) error {
+	if c.depth >= s.config.Limits.Chain {
 		return limited("monitors have woken this conversation %d times in a row; arm another once the contact has written", c.depth)
 	}
 	if c.wakes == 0 {
 		return nil
 	}
-	return m.changeUsage(tx, c.ref, func(u *usage) error {
+	return s.changeUsage(tx, c.ref, func(u *usage) error {
 		if u.Turn != c.turn {
 			u.Turn, u.TurnArms = c.turn, 0
 		}
@@ -89,11 +89,11 @@ func (m *Monitors) extendChain(tx *engine.Tx, c chain) error {
 }
 
 // takeSlots counts r against the limits, or says which one it would pass.
-func (m *Monitors) takeSlots(tx *engine.Tx, r *record) error {
-	return m.changeUsage(tx, r.Ref, func(u *usage) error {
+func (s *Service) takeSlots(tx *engine.Tx, r *record) error {
+	return s.changeUsage(tx, r.Ref, func(u *usage) error {
 		var tenant slots
 		tx.Get(slotsKey(r.Tenant), &tenant)
-		switch limits := m.config.Limits; {
+		switch limits := s.config.Limits; {
 		case u.Slots.Armed >= limits.PerConversation:
 			return limited("the conversation has %d monitors armed; cancel one first", u.Slots.Armed)
 		case tenant.Armed >= limits.PerTenant:
@@ -109,7 +109,7 @@ func (m *Monitors) takeSlots(tx *engine.Tx, r *record) error {
 }
 
 // changeUsage is how arming writes a usage, which may be new.
-func (m *Monitors) changeUsage(tx *engine.Tx, ref agent.Ref, change func(*usage) error) error {
+func (s *Service) changeUsage(tx *engine.Tx, ref agent.Ref, change func(*usage) error) error {
 	var u usage
 	key := usageKey(ref)
 	known := tx.Get(key, &u)
@@ -119,7 +119,7 @@ func (m *Monitors) changeUsage(tx *engine.Tx, ref agent.Ref, change func(*usage)
 	u.Mark = rand.Uint64()
 	tx.Put(key, &u)
 	if !known {
-		tx.Schedule(key, tidyQueue, tx.Now.Add(m.config.Retention))
+		tx.Schedule(key, tidyQueue, tx.Now.Add(s.config.Retention))
 	}
 	return nil
 }

@@ -18,7 +18,7 @@ import (
 
 // race arms n watches at once from three replicas and returns how many were taken.
 func (w *world) race(n int, watch func(i int) monitor.Watch) int {
-	replicas := []*monitor.Monitors{w.replica(), w.replica(), w.replica()}
+	replicas := []*monitor.Service{w.replica(), w.replica(), w.replica()}
 	var armed atomic.Int32
 	var wg sync.WaitGroup
 	for i := range n {
@@ -191,7 +191,7 @@ func TestEraseLeavesNoTraceOfTheConversation(t *testing.T) {
 		// A host that is down leaves wakes and notices in the store.
 		w.config.Sink = func(context.Context, monitor.Wake) error { return errDown }
 		w.config.Notify = func(context.Context, agent.Notice) error { return errDown }
-		w.Monitors = w.replica()
+		w.Service = w.replica()
 		w.put(`{"status":"running"}`)
 		secret := in("planted")
 		failing := with(jobDone(secret), func(w *monitor.Watch) { w.ItemID = "planted-item" })

@@ -13,16 +13,16 @@ import (
 )
 
 // Get returns a monitor, or [agent.ErrNotFound].
-func (m *Monitors) Get(ctx context.Context, tenant, id string) (Monitor, error) {
-	r, err := m.get(ctx, tenant, id)
+func (s *Service) Get(ctx context.Context, tenant, id string) (Monitor, error) {
+	r, err := s.get(ctx, tenant, id)
 	return r.monitor(), err
 }
 
-func (m *Monitors) get(ctx context.Context, tenant, id string) (r record, _ error) {
+func (s *Service) get(ctx context.Context, tenant, id string) (r record, _ error) {
 	if !wellFormed(id) {
 		return r, notFound(id)
 	}
-	got, err := m.db.Read(ctx, tenant, monitorKey(tenant, id))
+	got, err := s.db.Read(ctx, tenant, monitorKey(tenant, id))
 	if err != nil {
 		return r, err
 	}
@@ -47,11 +47,11 @@ type Filter struct {
 
 // List returns a page of a tenant's monitors and the cursor of the next. The
 // order is stable, and keeps each conversation's monitors together.
-func (m *Monitors) List(ctx context.Context, tenant string, f Filter, page agent.Page) (_ []Monitor, next string, _ error) {
+func (s *Service) List(ctx context.Context, tenant string, f Filter, page agent.Page) (_ []Monitor, next string, _ error) {
 	if states := []State{Armed, Fired, Expired, Cancelled, Errored}; f.State != "" && !slices.Contains(states, f.State) {
 		return nil, "", invalid("monitorState is %.40q, want one of %q", f.State, states)
 	}
-	return m.list(ctx, agent.Ref{Tenant: tenant, Conversation: f.Conversation}, page, func(w Monitor) bool {
+	return s.list(ctx, agent.Ref{Tenant: tenant, Conversation: f.Conversation}, page, func(w Monitor) bool {
 		return f.State == "" || f.State == w.State
 	})
 }
@@ -59,7 +59,7 @@ func (m *Monitors) List(ctx context.Context, tenant string, f Filter, page agent
 const defaultPage, maxPage = 50, 500
 
 // list returns a page of the monitors that keep selects. Its cursor is an id.
-func (m *Monitors) list(ctx context.Context, in agent.Ref, page agent.Page, keep func(Monitor) bool) (_ []Monitor, next string, _ error) {
+func (s *Service) list(ctx context.Context, in agent.Ref, page agent.Page, keep func(Monitor) bool) (_ []Monitor, next string, _ error) {
 	limit := cmp.Or(page.Limit, defaultPage)
 	switch {
 	case limit < 0 || limit > maxPage:
@@ -68,7 +68,7 @@ func (m *Monitors) list(ctx context.Context, in agent.Ref, page agent.Page, keep
 		return nil, "", invalid("cursor is not one that a list returned")
 	}
 	monitors := []Monitor{}
-	for w, err := range m.all(ctx, in, page.Cursor) {
+	for w, err := range s.all(ctx, in, page.Cursor) {
 		switch {
 		case err != nil:
 			return nil, "", err
@@ -84,7 +84,7 @@ func (m *Monitors) list(ctx context.Context, in agent.Ref, page agent.Page, keep
 
 // all yields the monitors of a conversation or, if that is empty, of the whole
 // tenant. It begins at the id first, unless that is empty.
-func (m *Monitors) all(ctx context.Context, in agent.Ref, first string) iter.Seq2[Monitor, error] {
+func (s *Service) all(ctx context.Context, in agent.Ref, first string) iter.Seq2[Monitor, error] {
 	keys := engine.Under(engine.Key(in.Tenant, kindMonitor), 0)
 	if in.Conversation != "" {
 		keys = engine.Under(monitorsOf(in), 0)
@@ -95,8 +95,8 @@ func (m *Monitors) all(ctx context.Context, in agent.Ref, first string) iter.Seq
 	return func(yield func(Monitor, error) bool) {
 		err := engine.CheckTenant(in.Tenant)
 		if err == nil {
-			err = m.db.Each(ctx, keys, func(page []store.Record) (bool, error) {
-				for _, r := range engine.DecodeAll[record](ctx, m.db, page) {
+			err = s.db.Each(ctx, keys, func(page []store.Record) (bool, error) {
+				for _, r := range engine.DecodeAll[record](ctx, s.db, page) {
 					if (in.Conversation == "" || in.Conversation == r.Conversation) && !yield(r.monitor(), nil) {
 						return false, nil
 					}
@@ -113,26 +113,26 @@ func (m *Monitors) all(ctx context.Context, in agent.Ref, first string) iter.Seq
 // Cancel ends an armed monitor without a wake and frees its slot. Cancelling
 // again is harmless. If the monitor ended in another way first, Cancel returns
 // it as it ended, with an error that wraps [agent.ErrConflict].
-func (m *Monitors) Cancel(ctx context.Context, tenant, id string) (Monitor, error) {
-	seen, err := m.get(ctx, tenant, id)
+func (s *Service) Cancel(ctx context.Context, tenant, id string) (Monitor, error) {
+	seen, err := s.get(ctx, tenant, id)
 	if err != nil {
 		return Monitor{}, err
 	}
-	monitor, err := m.cancel(ctx, &seen)
+	monitor, err := s.cancel(ctx, &seen)
 	if err == nil && monitor.State != Cancelled {
 		err = fmt.Errorf("%w: the monitor had already ended, in the state %q", agent.ErrConflict, monitor.State)
 	}
 	return monitor, err
 }
 
-func (m *Monitors) cancel(ctx context.Context, seen *record) (Monitor, error) {
-	return engine.Update(ctx, m.db, seen.on(), func(tx *engine.Tx) (_ Monitor, err error) {
+func (s *Service) cancel(ctx context.Context, seen *record) (Monitor, error) {
+	return engine.Update(ctx, s.db, seen.on(), func(tx *engine.Tx) (_ Monitor, err error) {
 		var r record
 		if tx.Get(seen.key(), &r); r.ID != seen.ID {
 			return Monitor{}, notFound(seen.ID)
 		}
 		if r.State == Armed {
-			err = m.end(tx, &r, Cancelled, nil)
+			err = s.end(tx, &r, Cancelled, nil)
 		}
 		return r.monitor(), err
 	})

@@ -19,7 +19,7 @@ import (
 	"github.com/turnkeep/turnkeep/store"
 )
 
-// Config sets up [Monitors]. Replicas that share a store use the same one.
+// Config sets up [Service]. Replicas that share a store use the same one.
 type Config struct {
 	// Sink gets each wake at least once, until it returns nil. Leave it unset in
 	// package turnkeep, so that a wake enters its conversation directly.
@@ -64,9 +64,9 @@ type Limits struct {
 	Chain           int // wakes in a row without a word from the contact; 2 by default
 }
 
-// Monitors arms, checks and fires the monitors in a store. It is safe for
+// A Service arms, checks and fires the monitors in a store. It is safe for
 // concurrent use, and all but the firing works in a process that does not Run.
-type Monitors struct {
+type Service struct {
 	db     *engine.DB
 	config Config
 
@@ -92,7 +92,7 @@ const (
 )
 
 // New returns the monitors kept in s.
-func New(s store.Store, c Config) (*Monitors, error) {
+func New(s store.Store, c Config) (*Service, error) {
 	if s == nil {
 		return nil, invalid("the store is nil")
 	}
@@ -112,7 +112,7 @@ func New(s store.Store, c Config) (*Monitors, error) {
 	); err != nil {
 		return nil, err
 	}
-	m := &Monitors{db: engine.Open(s, c.Logger), config: c}
+	m := &Service{db: engine.Open(s, c.Logger), config: c}
 	m.config.Logger = cmp.Or(c.Logger, m.db.Log())
 
 	m.db.Serve(engine.Queue{Name: timeQueue, Concurrency: timeConcurrency, Lease: c.Lease, Handle: m.ring})
@@ -146,11 +146,11 @@ func New(s store.Store, c Config) (*Monitors, error) {
 }
 
 // Run checks and fires monitors until ctx ends. It waits out outages.
-func (m *Monitors) Run(ctx context.Context) error { return m.db.Run(ctx) }
+func (s *Service) Run(ctx context.Context) error { return s.db.Run(ctx) }
 
 // RunDue does the work that is due and returns when more will be: the zero
 // time for never.
-func (m *Monitors) RunDue(ctx context.Context) (next time.Time, err error) { return m.db.RunDue(ctx) }
+func (s *Service) RunDue(ctx context.Context) (next time.Time, err error) { return s.db.RunDue(ctx) }
 
 func setDefault[T int | time.Duration](field string, v *T, fallback T) error {
 	if *v < 0 {

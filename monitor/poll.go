@@ -21,19 +21,19 @@ const (
 )
 
 // poll runs the tool of a watch that is due.
-func (m *Monitors) poll(ctx context.Context, j *engine.Job) error {
+func (s *Service) poll(ctx context.Context, j *engine.Job) error {
 	var claimed record
 	if err := engine.Decode(j.Record, &claimed); err != nil {
 		return err
 	}
 	settle := func(v verdict) error {
-		return m.finish(j, &claimed, func(tx *engine.Tx, r *record) error { return m.apply(tx, r, v) })
+		return s.finish(j, &claimed, func(tx *engine.Tx, r *record) error { return s.apply(tx, r, v) })
 	}
 	// skip hands the monitor back unjudged, to be polled no sooner than after d.
 	skip := func(d time.Duration) error {
-		return m.finish(j, &claimed, func(tx *engine.Tx, r *record) error {
+		return s.finish(j, &claimed, func(tx *engine.Tx, r *record) error {
 			if r.expired(tx.Now) {
-				return m.end(tx, r, Expired, nil)
+				return s.end(tx, r, Expired, nil)
 			}
 			r.Tool.Next = max(r.Tool.Next, engine.InstantOf(tx.Now.Add(d)))
 			r.save(tx)
@@ -44,17 +44,17 @@ func (m *Monitors) poll(ctx context.Context, j *engine.Job) error {
 		return skip(0)
 	}
 
-	tool, err := m.current(ctx, &claimed)
+	tool, err := s.current(ctx, &claimed)
 	switch {
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
 	case isOutage(err):
-		m.config.Logger.WarnContext(ctx, "turnkeep: a poll is put off", "tenant", claimed.Tenant, "monitor", claimed.ID, "error", err)
+		s.config.Logger.WarnContext(ctx, "turnkeep: a poll is put off", "tenant", claimed.Tenant, "monitor", claimed.ID, "error", err)
 		return skip(lookUpRetry)
 	case err != nil:
 		return settle(verdict{failure: err, final: true})
 	}
-	now, err := m.beginPoll(ctx, j)
+	now, err := s.beginPoll(ctx, j)
 	if err != nil {
 		return err
 	}
@@ -66,7 +66,7 @@ func (m *Monitors) poll(ctx context.Context, j *engine.Job) error {
 	})
 	v := verdict{failure: err}
 	if err == nil {
-		v = m.judgeResult(ctx, claimed.Condition, result, now)
+		v = s.judgeResult(ctx, claimed.Condition, result, now)
 	}
 	if ctx.Err() != nil || isOutage(v.failure) {
 		return skip(0)
@@ -77,8 +77,8 @@ func (m *Monitors) poll(ctx context.Context, j *engine.Job) error {
 // beginPoll books the poll after this one before this one runs, so that not
 // even a crash brings two closer. It returns the time, or zero if the monitor
 // has ended.
-func (m *Monitors) beginPoll(ctx context.Context, j *engine.Job) (time.Time, error) {
-	return engine.Update(ctx, m.db, j.On(), func(tx *engine.Tx) (time.Time, error) {
+func (s *Service) beginPoll(ctx context.Context, j *engine.Job) (time.Time, error) {
+	return engine.Update(ctx, s.db, j.On(), func(tx *engine.Tx) (time.Time, error) {
 		var r record
 		if err := j.Fence(tx); err != nil || !tx.Get(j.Key, &r) || r.State != Armed {
 			return time.Time{}, err
@@ -100,19 +100,19 @@ type stepView struct {
 	Error  *string `json:"error"`
 }
 
-func (m *Monitors) judgeResult(ctx context.Context, condition string, result Result, now time.Time) verdict {
+func (s *Service) judgeResult(ctx context.Context, condition string, result Result, now time.Time) verdict {
 	steps := make([]stepView, len(result.Steps))
 	healthy, completed := true, false
 	var firstErr error
-	for i, s := range result.Steps {
-		steps[i].OK = s.Err == nil && (s.Status == 0 || s.Status/100 == 2)
-		if s.Status != 0 {
-			steps[i].Status = new(s.Status)
+	for i, step := range result.Steps {
+		steps[i].OK = step.Err == nil && (step.Status == 0 || step.Status/100 == 2)
+		if step.Status != 0 {
+			steps[i].Status = new(step.Status)
 		}
-		if s.Err != nil {
-			steps[i].Error = new(contain.Text(s.Err))
+		if step.Err != nil {
+			steps[i].Error = new(contain.Text(step.Err))
 		}
-		healthy, completed, firstErr = healthy && steps[i].OK, completed || s.Err == nil, cmp.Or(firstErr, s.Err)
+		healthy, completed, firstErr = healthy && steps[i].OK, completed || step.Err == nil, cmp.Or(firstErr, step.Err)
 	}
 	if firstErr != nil && !completed {
 		return verdict{failure: fmt.Errorf("no step completed: %w", firstErr)}
@@ -129,7 +129,7 @@ func (m *Monitors) judgeResult(ctx context.Context, condition string, result Res
 	}
 	vars["steps"], vars["now"] = steps, now
 
-	v := evaluate(ctx, m.toolEnv, condition, vars)
+	v := evaluate(ctx, s.toolEnv, condition, vars)
 	if v.met {
 		v.snapshot = snapshotOf(struct {
 			Output json.RawMessage `json:"output"`

@@ -13,9 +13,9 @@ const DocumentType = "monitors"
 
 // Reader returns the monitors as documents of the type [DocumentType], each the
 // JSON of a [Monitor], for [action.Config.ReadOnlyTypes].
-func (m *Monitors) Reader() action.DocumentReader { return reader{m} }
+func (s *Service) Reader() action.DocumentReader { return reader{s} }
 
-type reader struct{ m *Monitors }
+type reader struct{ m *Service }
 
 func (r reader) Get(ctx context.Context, tenant, _, id string) (json.RawMessage, error) {
 	w, err := r.m.Get(ctx, tenant, id)

@@ -63,14 +63,14 @@ func minutes(n float64) time.Duration {
 }
 
 // location returns the time zone of a conversation, or nil.
-func (m *Monitors) location(ctx context.Context, ref agent.Ref) (*time.Location, error) {
+func (s *Service) location(ctx context.Context, ref agent.Ref) (*time.Location, error) {
 	if t := agent.TurnFrom(ctx); t != nil && t.Ref == ref && t.Location != nil {
 		return t.Location, nil
 	}
-	if m.config.Location == nil {
+	if s.config.Location == nil {
 		return nil, nil
 	}
-	zone, err := ask(ctx, func(ctx context.Context) (*time.Location, error) { return m.config.Location(ctx, ref) })
+	zone, err := ask(ctx, func(ctx context.Context) (*time.Location, error) { return s.config.Location(ctx, ref) })
 	if err != nil {
 		return nil, outage("asking for the conversation's time zone", err)
 	}

@@ -26,7 +26,7 @@ func TestTimeWatchFiresAtItsInstantAndNotBefore(t *testing.T) {
 
 		w.play(time.Hour - time.Microsecond)
 		w.expect(r.ID, monitor.Armed, 0)
-		w.Monitors = w.replica() // a restart
+		w.Service = w.replica() // a restart
 		w.play(2 * day)
 		equal(t, "wakes", w.wakes, []monitor.Wake{{ID: r.ID, Ref: chat, State: monitor.Fired, At: due, Note: note, Depth: 1}})
 		equal(t, "text", w.wakes[0].Text(), "Monitor "+r.ID+" fired.\nNote: "+note)
@@ -210,10 +210,10 @@ func TestSinkAndTeamAreToldUntilTheyListen(t *testing.T) {
 			}
 			return nil
 		}
-		w.Monitors = w.replica()
+		w.Service = w.replica()
 		id := w.arm(with(jobDone(chat), func(w *monitor.Watch) { w.AlwaysWake = true })) // there is no such document
 		w.play(10 * time.Minute)
-		w.Monitors = w.replica()
+		w.Service = w.replica()
 		w.play(time.Hour)
 		equal(t, "wakes", wakes, []string{id, id})
 		equal(t, "notices", notices, []string{id + "/error", id + "/error"})
@@ -229,7 +229,7 @@ func TestOneOfCancelAndFireWins(t *testing.T) {
 		w.clock.Advance(time.Minute)
 		told := make([]monitor.State, len(ids))
 		var wg sync.WaitGroup
-		for _, m := range []*monitor.Monitors{w.replica(), w.replica()} {
+		for _, m := range []*monitor.Service{w.replica(), w.replica()} {
 			wg.Go(func() {
 				if _, err := m.RunDue(t.Context()); err != nil {
 					t.Error(err)

@@ -68,14 +68,14 @@ const (
 	minInterval = 5 * time.Minute
 )
 
-func (m *Monitors) prepareTool(ctx context.Context, w Watch, from origin) (*polled, error) {
-	if m.config.Tools == nil {
+func (s *Service) prepareTool(ctx context.Context, w Watch, from origin) (*polled, error) {
+	if s.config.Tools == nil {
 		return nil, invalid("this host has no tools to poll; choose another watchType")
 	}
-	if err := cmp.Or(engine.CheckID("toolName", w.ToolName), checkAgentID(w.AgentID), checkCondition(m.toolEnv, w.Condition)); err != nil {
+	if err := cmp.Or(engine.CheckID("toolName", w.ToolName), checkAgentID(w.AgentID), checkCondition(s.toolEnv, w.Condition)); err != nil {
 		return nil, err
 	}
-	tool, fingerprint, err := m.lookUp(ctx, w.Tenant, w.AgentID, w.ToolName)
+	tool, fingerprint, err := s.lookUp(ctx, w.Tenant, w.AgentID, w.ToolName)
 	if tool.Hidden && from.model {
 		err = missing(w.ToolName)
 	}
@@ -105,8 +105,8 @@ func missing(name string) error {
 }
 
 // lookUp returns a tool that is fit to be polled, and its fingerprint.
-func (m *Monitors) lookUp(ctx context.Context, tenant, agentID, name string) (_ Tool, fingerprint string, _ error) {
-	found, err := ask(ctx, func(ctx context.Context) ([]Tool, error) { return m.config.Tools(ctx, tenant, agentID, name) })
+func (s *Service) lookUp(ctx context.Context, tenant, agentID, name string) (_ Tool, fingerprint string, _ error) {
+	found, err := ask(ctx, func(ctx context.Context) ([]Tool, error) { return s.config.Tools(ctx, tenant, agentID, name) })
 	switch {
 	case errors.Is(err, agent.ErrInvalid) && !isOutage(err):
 		return Tool{}, "", err
@@ -140,8 +140,8 @@ func (m *Monitors) lookUp(ctx context.Context, tenant, agentID, name string) (_ 
 }
 
 // current returns the tool of a monitor, if it is still the one that was armed.
-func (m *Monitors) current(ctx context.Context, r *record) (Tool, error) {
-	t, fingerprint, err := m.lookUp(ctx, r.Tenant, r.Tool.Agent, r.Tool.Name)
+func (s *Service) current(ctx context.Context, r *record) (Tool, error) {
+	t, fingerprint, err := s.lookUp(ctx, r.Tenant, r.Tool.Agent, r.Tool.Name)
 	if err == nil && fingerprint != r.Tool.Fingerprint {
 		err = fmt.Errorf("the tool %q has changed since the monitor was armed", r.Tool.Name)
 	}
@@ -185,12 +185,12 @@ func addPoller(tx *engine.Tx, r *record) {
 // AgentChanged has an agent's tool watches compared with its tools now, and not
 // only at their next poll. Package turnkeep does this whenever another release
 // begins to serve.
-func (m *Monitors) AgentChanged(ctx context.Context, tenant, agentID string) error {
-	if err := checkAgentID(agentID); err != nil || m.config.Tools == nil {
+func (s *Service) AgentChanged(ctx context.Context, tenant, agentID string) error {
+	if err := checkAgentID(agentID); err != nil || s.config.Tools == nil {
 		return err
 	}
 	on := engine.On{Tenant: tenant, Keys: []store.Key{engine.Key(tenant, kindAgent, agentID)}}
-	return m.db.Do(ctx, on, func(tx *engine.Tx) error {
+	return s.db.Do(ctx, on, func(tx *engine.Tx) error {
 		agentChanged(tx, agentID)
 		return nil
 	})
@@ -204,24 +204,24 @@ func agentChanged(tx *engine.Tx, agentID string) {
 }
 
 // review stops the watches whose tool an agent's change has affected.
-func (m *Monitors) review(ctx context.Context, j *engine.Job) error {
+func (s *Service) review(ctx context.Context, j *engine.Job) error {
 	var claimed int
 	if err := engine.Decode(j.Record, &claimed); err != nil {
 		return err
 	}
 	pollers := engine.Under(engine.Key(j.Tenant(), kindPoller, engine.Parts(j.Key)[2]), 0)
-	err := m.eachIndexed(ctx, j.Tenant(), pollers, func(records []record) error {
+	err := s.eachIndexed(ctx, j.Tenant(), pollers, func(records []record) error {
 		// Tools are looked up after the monitors were read, so none is older than its monitor.
 		var down error
 		verdicts := map[[2]string]error{} // a lookup costs a read, and most watches share their tool
-		err := m.updateAll(ctx, records, func(seen *record) transition {
+		err := s.updateAll(ctx, records, func(seen *record) transition {
 			if down != nil {
 				return nil
 			}
 			tool := [2]string{seen.Tool.Name, seen.Tool.Fingerprint}
 			err, known := verdicts[tool]
 			if !known {
-				_, err = m.current(ctx, seen)
+				_, err = s.current(ctx, seen)
 				verdicts[tool] = err
 			}
 			if isOutage(err) {
@@ -230,7 +230,7 @@ func (m *Monitors) review(ctx context.Context, j *engine.Job) error {
 			if err == nil || down != nil {
 				return nil
 			}
-			return func(tx *engine.Tx, r *record) error { return m.apply(tx, r, verdict{failure: err, final: true}) }
+			return func(tx *engine.Tx, r *record) error { return s.apply(tx, r, verdict{failure: err, final: true}) }
 		})
 		return cmp.Or(err, down)
 	})

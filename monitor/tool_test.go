@@ -209,7 +209,7 @@ func TestAgentChangedDuringAReviewIsReviewedAgain(t *testing.T) {
 			}
 			return found, err
 		}
-		w.Monitors = w.replica()
+		w.Service = w.replica()
 		id := w.arm(cheap(chat))
 		w.play(0)
 		removeNext = true
@@ -223,7 +223,7 @@ func TestToolsThatCannotBeLookedUpAreNotTakenForRemoved(t *testing.T) {
 	everywhere(t, func(t *testing.T, w *world) {
 		var trouble error
 		w.config.Tools = func(context.Context, string, string, string) ([]monitor.Tool, error) { return w.tools, trouble }
-		w.Monitors = w.replica()
+		w.Service = w.replica()
 		id := w.arm(with(cheap(chat), func(w *monitor.Watch) { w.Interval = day }))
 		trouble = errDown
 		w.play(3 * time.Minute)

@@ -30,7 +30,7 @@ func (w *world) talk(a agent.Func) *debounce.Debouncer {
 	})
 	ok(w.t, err)
 	w.config.Sink = nil
-	w.Monitors, err = monitor.New(db, w.config)
+	w.Service, err = monitor.New(db, w.config)
 	ok(w.t, err)
 	return d
 }
@@ -174,7 +174,7 @@ func TestTurnArmsWithItsOwnAgentContactAndZone(t *testing.T) {
 	w.clock.Advance(90 * day) // into summer time
 	var errs []error
 	d := w.talk(func(ctx context.Context, t *agent.Turn) error {
-		_, err := t.Call(ctx, named(w.Actions(), monitor.CreateAction), json.RawMessage(`{"watchType":"time","fireAt":"2030-06-03T09:00"}`))
+		_, err := t.Call(ctx, named(w.Actions(), monitor.ActionCreate), json.RawMessage(`{"watchType":"time","fireAt":"2030-06-03T09:00"}`))
 		errs = append(errs, err)
 		_, err = w.Arm(ctx, with(cheap(agent.Ref{}), func(w *monitor.Watch) { w.AgentID = "" }))
 		errs = append(errs, err)

@@ -34,7 +34,7 @@ var (
 
 // A world is a host on a manual clock, with documents and one pollable tool.
 type world struct {
-	*monitor.Monitors
+	*monitor.Service
 	t      *testing.T
 	clock  *clock.Manual
 	store  *faulty
@@ -98,7 +98,7 @@ func newWorld(t *testing.T, c *clock.Manual, s store.Store, adjust ...func(*moni
 	for _, f := range adjust {
 		f(&w.config)
 	}
-	w.Monitors = w.replica()
+	w.Service = w.replica()
 	return w
 }
 
@@ -123,7 +123,7 @@ func (s source) Get(ctx context.Context, tenant, itemType, id string) (json.RawM
 	return doc, err
 }
 
-func (w *world) replica() *monitor.Monitors {
+func (w *world) replica() *monitor.Service {
 	w.t.Helper()
 	m, err := monitor.New(w.store, w.config)
 	ok(w.t, err)

@@ -32,7 +32,7 @@ func Example() {
 		}}},
 	})
 	check(err)
-	d, err := debounce.New(memory.New(memory.Options{}), debounce.Config{ // or turnkeep.New
+	d, err := debounce.New(memory.New(), debounce.Config{ // or turnkeep.New
 		Agent: desk, AgentID: "desk", Sender: new(agenttest.Sender),
 		Channel:    debounce.Channel{Window: new(time.Duration(0))},
 		Middleware: tel.Middleware,

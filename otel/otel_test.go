@@ -47,7 +47,7 @@ func TestATurnIsOneTrace(t *testing.T) {
 			return in, nil
 		}}},
 	}})
-	ctx := agent.WithPrincipal(t.Context(), agent.Principal{Kind: agent.Person, Scopes: []string{release.ScopeAdmin, release.ScopeRead}})
+	ctx := agent.WithPrincipal(t.Context(), agent.Principal{Kind: agent.Person, Scopes: []string{agent.ScopeAdmin, agent.ScopeRead}})
 	draft := must(r.Releases.Save(ctx, "acme", release.SaveRequest{AgentID: "desk", Definition: must(definition.Parse([]byte(`
 model: {provider: house, name: small, maxTokens: 500}
 tools:

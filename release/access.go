@@ -6,14 +6,6 @@ import (
 	"slices"
 
 	"github.com/turnkeep/turnkeep/agent"
-	"github.com/turnkeep/turnkeep/internal/engine"
-)
-
-// The scopes that a host maps its roles to.
-const (
-	ScopeAdmin = engine.ScopeAdmin // validate, publish, activate, and all that ScopeWrite allows
-	ScopeWrite = "data:write"      // read and save the draft
-	ScopeRead  = engine.ScopeRead  // read the draft, releases, comparisons and the audit trail
 )
 
 // authorizeDraft returns the caller if it has any of the scopes. An action of

@@ -53,10 +53,10 @@ func TestScopes(t *testing.T) {
 		want   []string
 	}{
 		"no scope":   {agent.Person, nil, nil},
-		"reader":     {agent.Person, []string{release.ScopeRead}, []string{"audit", "compare", "draft", "get", "list", "live", "status"}},
-		"editor":     {agent.Person, []string{release.ScopeWrite}, []string{"draft", "save"}},
-		"admin key":  {agent.APIKey, []string{release.ScopeAdmin}, []string{"activate", "draft", "force", "publish", "save", "validate"}},
-		"automation": {agent.Automation, []string{release.ScopeAdmin}, []string{"draft", "save"}},
+		"reader":     {agent.Person, []string{agent.ScopeRead}, []string{"audit", "compare", "draft", "get", "list", "live", "status"}},
+		"editor":     {agent.Person, []string{agent.ScopeWrite}, []string{"draft", "save"}},
+		"admin key":  {agent.APIKey, []string{agent.ScopeAdmin}, []string{"activate", "draft", "force", "publish", "save", "validate"}},
+		"automation": {agent.Automation, []string{agent.ScopeAdmin}, []string{"draft", "save"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			equal(t, allowed(t, agent.ErrForbidden, func(_ *host, try func(context.Context)) {

@@ -29,8 +29,8 @@ type Status struct {
 }
 
 // Status returns an agent's status.
-func (m *Manager) Status(ctx context.Context, tenant, agentID string) (Status, error) {
-	d, sides, err := m.pair(ctx, tenant, agentID, func(tx *engine.Tx, d draft) (sides [2]version, err error) {
+func (s *Service) Status(ctx context.Context, tenant, agentID string) (Status, error) {
+	d, sides, err := s.pair(ctx, tenant, agentID, func(tx *engine.Tx, d draft) (sides [2]version, err error) {
 		sides = [2]version{d.version, d.version}
 		if d.Serving != d.Draft {
 			sides[0], err = d.load(tx, d.Serving)
@@ -47,7 +47,7 @@ func (m *Manager) Status(ctx context.Context, tenant, agentID string) (Status, e
 	}, nil
 }
 
-// TheDraft stands for the draft in [Manager.Compare].
+// TheDraft stands for the draft in [Service.Compare].
 const TheDraft = "draft"
 
 // A Change is one field in which two versions differ.
@@ -63,8 +63,8 @@ type Change struct {
 
 // Compare returns the changes that lead from one version to another. Each is a
 // release's id or [TheDraft]. A changed header value shows as two masks.
-func (m *Manager) Compare(ctx context.Context, tenant, agentID, from, to string) ([]Change, error) {
-	_, sides, err := m.pair(ctx, tenant, agentID, func(tx *engine.Tx, d draft) (sides [2]version, err error) {
+func (s *Service) Compare(ctx context.Context, tenant, agentID, from, to string) ([]Change, error) {
+	_, sides, err := s.pair(ctx, tenant, agentID, func(tx *engine.Tx, d draft) (sides [2]version, err error) {
 		for i, id := range []string{from, to} {
 			if sides[i] = d.version; id != TheDraft && err == nil {
 				sides[i], err = d.release(tx, id)
@@ -104,16 +104,16 @@ func (h headers) differ(other headers) bool {
 }
 
 // pair reads the two versions that pick chooses, at one instant.
-func (m *Manager) pair(ctx context.Context, tenant, agentID string, pick func(*engine.Tx, draft) ([2]version, error)) (_ draft, sides [2]side, _ error) {
-	if _, err := agent.Authorize(ctx, ScopeRead); err != nil {
+func (s *Service) pair(ctx context.Context, tenant, agentID string, pick func(*engine.Tx, draft) ([2]version, error)) (_ draft, sides [2]side, _ error) {
+	if _, err := agent.Authorize(ctx, agent.ScopeRead); err != nil {
 		return draft{}, sides, err
 	}
 	type picked struct {
 		draft
 		versions [2]version
 	}
-	p, err := update(ctx, m, engine.On{Tenant: tenant}, agentID, func(tx *engine.Tx, h *head) (p picked, err error) {
-		if p.draft, err = m.draft(tx, h); err == nil {
+	p, err := update(ctx, s, engine.On{Tenant: tenant}, agentID, func(tx *engine.Tx, h *head) (p picked, err error) {
+		if p.draft, err = s.draft(tx, h); err == nil {
 			p.versions, err = pick(tx, p.draft)
 		}
 		return p, err

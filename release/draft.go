@@ -33,13 +33,13 @@ type SaveRequest struct {
 
 // Save stores a draft. Until the agent is first published, the draft is also
 // what contacts get. Its tests must be well-formed and its app tools must
-// exist; other faults can be saved, and [Manager.Validate] lists them.
-func (m *Manager) Save(ctx context.Context, tenant string, req SaveRequest) (Draft, error) {
-	by, err := authorizeDraft(ctx, ScopeWrite, ScopeAdmin)
+// exist; other faults can be saved, and [Service.Validate] lists them.
+func (s *Service) Save(ctx context.Context, tenant string, req SaveRequest) (Draft, error) {
+	by, err := authorizeDraft(ctx, agent.ScopeWrite, agent.ScopeAdmin)
 	if err != nil {
 		return Draft{}, err
 	}
-	c, err := m.prepare(ctx, tenant, req)
+	c, err := s.prepare(ctx, tenant, req)
 	if err != nil {
 		return Draft{}, err
 	}
@@ -48,18 +48,18 @@ func (m *Manager) Save(ctx context.Context, tenant string, req SaveRequest) (Dra
 		base = new(*req.BaseVersion)
 	}
 	on := engine.On{Tenant: tenant, Keys: []store.Key{headKey(tenant, req.AgentID)}, Once: true}
-	d, err := engine.Update(ctx, m.db, on, func(tx *engine.Tx) (draft, error) {
+	d, err := engine.Update(ctx, s.db, on, func(tx *engine.Tx) (draft, error) {
 		h, absent := getHead(tx, req.AgentID)
 		if base != nil && *base != h.Saves {
 			if absent != nil {
 				return draft{}, absent
 			}
-			return draft{}, m.stale(tx, h)
+			return draft{}, s.stale(tx, h)
 		}
-		if err := m.save(tx, h, by, c); err != nil {
+		if err := s.save(tx, h, by, c); err != nil {
 			return draft{}, err
 		}
-		d, err := m.draft(tx, h)
+		d, err := s.draft(tx, h)
 		return d, refuse(d.unknown, err)
 	})
 	if err != nil {
@@ -69,7 +69,7 @@ func (m *Manager) Save(ctx context.Context, tenant string, req SaveRequest) (Dra
 }
 
 // prepare does the work of a save that needs no transition.
-func (m *Manager) prepare(ctx context.Context, tenant string, req SaveRequest) (*content, error) {
+func (s *Service) prepare(ctx context.Context, tenant string, req SaveRequest) (*content, error) {
 	if err := engine.CheckID("agentId", req.AgentID); err != nil {
 		return nil, err
 	}
@@ -78,15 +78,15 @@ func (m *Manager) prepare(ctx context.Context, tenant string, req SaveRequest) (
 	}
 	c, err := newContent(*req.Definition)
 	if err == nil && maskPattern.Match(c.definition) {
-		c, err = m.unmask(ctx, tenant, req)
+		c, err = s.unmask(ctx, tenant, req)
 	}
-	if err == nil && c.tests != "" && m.db.Gate != nil {
-		err = m.db.Gate.CheckTests(req.Definition.Tests)
+	if err == nil && c.tests != "" && s.db.Gate != nil {
+		err = s.db.Gate.CheckTests(req.Definition.Tests)
 	}
 	return c, err
 }
 
-func (m *Manager) save(tx *engine.Tx, h *head, by agent.Principal, c *content) error {
+func (s *Service) save(tx *engine.Tx, h *head, by agent.Principal, c *content) error {
 	if by.Kind == agent.Automation {
 		if err := limitAutomation(h, c); err != nil {
 			return err
@@ -110,18 +110,18 @@ func (m *Manager) save(tx *engine.Tx, h *head, by agent.Principal, c *content) e
 	}
 	tx.Create(versionKey(tx.Tenant, h.agentID, h.Draft), v)
 	if h.DraftServed {
-		m.serve(tx, h, h.Draft, v)
+		s.serve(tx, h, h.Draft, v)
 	}
 	h.commit(tx, Event{Kind: Saved, By: h.SavedBy, DraftVersion: h.Saves})
 	return nil
 }
 
 // Draft returns an agent's draft.
-func (m *Manager) Draft(ctx context.Context, tenant, agentID string) (Draft, error) {
-	if _, err := authorizeDraft(ctx, ScopeRead, ScopeWrite, ScopeAdmin); err != nil {
+func (s *Service) Draft(ctx context.Context, tenant, agentID string) (Draft, error) {
+	if _, err := authorizeDraft(ctx, agent.ScopeRead, agent.ScopeWrite, agent.ScopeAdmin); err != nil {
 		return Draft{}, err
 	}
-	d, err := update(ctx, m, engine.On{Tenant: tenant}, agentID, m.draft)
+	d, err := update(ctx, s, engine.On{Tenant: tenant}, agentID, s.draft)
 	if err != nil {
 		return Draft{}, err
 	}
@@ -136,7 +136,7 @@ type draft struct {
 	unknown definition.Problems // app tools that do not exist
 }
 
-func (m *Manager) draft(tx *engine.Tx, h *head) (draft, error) {
+func (s *Service) draft(tx *engine.Tx, h *head) (draft, error) {
 	// Going on without the version lets one round trip fetch the tools as well.
 	v, missing := h.load(tx, h.Draft)
 	d := draft{head: h, version: version{Definition: v.Definition}}
@@ -144,8 +144,8 @@ func (m *Manager) draft(tx *engine.Tx, h *head) (draft, error) {
 	for i, id := range h.DraftTools {
 		var tool engine.ToolCopy
 		var err error
-		if m.db.AppTools != nil {
-			tool, err = m.db.AppTools.Copy(tx, id)
+		if s.db.AppTools != nil {
+			tool, err = s.db.AppTools.Copy(tx, id)
 		}
 		if errors.Is(err, agent.ErrNotFound) {
 			d.unknown = append(d.unknown, appToolProblem(i, err.Error()))
@@ -173,8 +173,8 @@ func (d draft) snapshot() engine.Snapshot {
 }
 
 // stale returns the error that hands back the current draft.
-func (m *Manager) stale(tx *engine.Tx, h *head) error {
-	d, err := m.draft(tx, h)
+func (s *Service) stale(tx *engine.Tx, h *head) error {
+	d, err := s.draft(tx, h)
 	if err != nil {
 		return err
 	}

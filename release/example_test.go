@@ -20,12 +20,12 @@ func Example() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	releases, err := release.New(memory.New(memory.Options{}), release.Config{Builder: builder})
+	releases, err := release.New(memory.New(), release.Config{Builder: builder})
 	if err != nil {
 		log.Fatal(err)
 	}
 	ctx := agent.WithPrincipal(context.Background(), agent.Principal{
-		Kind: agent.Person, ID: "owner", Scopes: []string{release.ScopeAdmin, release.ScopeRead},
+		Kind: agent.Person, ID: "owner", Scopes: []string{agent.ScopeAdmin, agent.ScopeRead},
 	})
 	save := func(instructions string) release.PublishRequest {
 		def := &definition.Definition{Model: definition.Model{Provider: "scripted", Name: "demo"}, Instructions: instructions}

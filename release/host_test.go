@@ -33,7 +33,7 @@ const (
 
 var (
 	start = time.Date(2027, 3, 7, 9, 0, 0, 0, time.UTC)
-	owner = agent.Principal{Kind: agent.Person, ID: "owner", Scopes: []string{release.ScopeAdmin, release.ScopeRead}}
+	owner = agent.Principal{Kind: agent.Person, ID: "owner", Scopes: []string{agent.ScopeAdmin, agent.ScopeRead}}
 )
 
 // parrot is a scripted provider whose models say their own name, or call the
@@ -44,7 +44,7 @@ var parrot = agent.Provider{New: func(c agent.ModelConfig) (agent.Model, error) 
 
 // A host is one replica, with stand-ins for the test runner and the app tools.
 type host struct {
-	*release.Manager
+	*release.Service
 	t     testing.TB
 	ctx   context.Context
 	db    *engine.DB
@@ -66,7 +66,7 @@ func hostOn(t testing.TB, s store.Store, vault agent.Credentials) *host {
 		vault = h.vault
 	}
 	h.db.Gate, h.db.AppTools = h.gate, appTools{}
-	h.Manager = must(release.New(h.db, release.Config{Builder: must(definition.NewBuilder(definition.Config{
+	h.Service = must(release.New(h.db, release.Config{Builder: must(definition.NewBuilder(definition.Config{
 		Providers:     map[string]agent.Provider{"parrot": parrot},
 		Credentials:   vault,
 		AllowNetworks: netguard.Loopback(),

@@ -9,8 +9,8 @@ import (
 	"github.com/turnkeep/turnkeep/store"
 )
 
-// links is what a manager offers to the transitions of other features.
-type links struct{ m *Manager }
+// links is what a service offers to the transitions of other features.
+type links struct{ m *Service }
 
 func (links) Key(tenant, agentID string) store.Key { return headKey(tenant, agentID) }
 

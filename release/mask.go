@@ -42,8 +42,8 @@ func (v version) hide(l labels, mask func(definition.HeaderUse) string) (*defini
 }
 
 // unmask returns the content of a save with the value of each mask put back.
-func (m *Manager) unmask(ctx context.Context, tenant string, req SaveRequest) (*content, error) {
-	d, err := update(ctx, m, engine.On{Tenant: tenant}, req.AgentID, m.draft)
+func (s *Service) unmask(ctx context.Context, tenant string, req SaveRequest) (*content, error) {
+	d, err := update(ctx, s, engine.On{Tenant: tenant}, req.AgentID, s.draft)
 	if errors.Is(err, agent.ErrNotFound) {
 		return nil, fmt.Errorf("%w: the definition has hidden values of another agent; enter them again", agent.ErrInvalid)
 	} else if err != nil {
@@ -69,7 +69,7 @@ func (m *Manager) unmask(ctx context.Context, tenant string, req SaveRequest) (*
 			return u.Value, nil
 		}
 		if known[mask] == nil { // perhaps the view was of a release
-			err := m.eachRelease(ctx, tenant, req.AgentID, func(v version) (bool, error) {
+			err := s.eachRelease(ctx, tenant, req.AgentID, func(v version) (bool, error) {
 				err := learn(v)
 				return known[mask] == nil, err
 			})
@@ -97,12 +97,12 @@ func (m *Manager) unmask(ctx context.Context, tenant string, req SaveRequest) (*
 }
 
 // eachRelease calls f with an agent's releases, newest first, while it wants more.
-func (m *Manager) eachRelease(ctx context.Context, tenant, agentID string, f func(version) (more bool, err error)) error {
+func (s *Service) eachRelease(ctx context.Context, tenant, agentID string, f func(version) (more bool, err error)) error {
 	r := engine.Under(engine.Key(tenant, releaseKind, agentID), 0)
 	r.Reverse = true
-	return m.db.Each(ctx, r, func(records []store.Record) (bool, error) {
-		for _, rel := range engine.DecodeAll[Release](ctx, m.db, records) {
-			v, err := m.getRelease(ctx, tenant, agentID, rel.ID)
+	return s.db.Each(ctx, r, func(records []store.Record) (bool, error) {
+		for _, rel := range engine.DecodeAll[Release](ctx, s.db, records) {
+			v, err := s.getRelease(ctx, tenant, agentID, rel.ID)
 			if err != nil {
 				return false, err
 			}

@@ -25,19 +25,19 @@ type PublishRequest struct {
 }
 
 // Publish makes a release of the draft. It fails with definition.Problems if
-// [Manager.Validate] finds errors, and with [ErrNotPassed] if the draft has
+// [Service.Validate] finds errors, and with [ErrNotPassed] if the draft has
 // tests but no full passing run of this very content.
-func (m *Manager) Publish(ctx context.Context, tenant string, req PublishRequest) (Release, error) {
+func (s *Service) Publish(ctx context.Context, tenant string, req PublishRequest) (Release, error) {
 	by, err := engine.AuthorizeAdmin(ctx)
 	if err != nil {
 		return Release{}, err
 	}
-	return m.publish(ctx, tenant, req, Release{PublishedBy: actor(by)})
+	return s.publish(ctx, tenant, req, Release{PublishedBy: actor(by)})
 }
 
-// ForcePublish is [Manager.Publish] without the tests, and with every other
+// ForcePublish is [Service.Publish] without the tests, and with every other
 // check. The release keeps the reason.
-func (m *Manager) ForcePublish(ctx context.Context, tenant string, req PublishRequest, reason string) (Release, error) {
+func (s *Service) ForcePublish(ctx context.Context, tenant string, req PublishRequest, reason string) (Release, error) {
 	by, err := engine.AuthorizeAdmin(ctx)
 	if err != nil {
 		return Release{}, err
@@ -46,41 +46,41 @@ func (m *Manager) ForcePublish(ctx context.Context, tenant string, req PublishRe
 	if reason == "" || !utf8.ValidString(reason) || utf8.RuneCountInString(reason) > maxReason {
 		return Release{}, fmt.Errorf("%w: reason must be text of 1 to %d characters", agent.ErrInvalid, maxReason)
 	}
-	return m.publish(ctx, tenant, req, Release{PublishedBy: actor(by), Basis: Forced, Reason: reason})
+	return s.publish(ctx, tenant, req, Release{PublishedBy: actor(by), Basis: Forced, Reason: reason})
 }
 
 // publish completes and stores the release that proposed begins. The slow
 // checks come first; the hash then proves that they were of what is committed.
-func (m *Manager) publish(ctx context.Context, tenant string, req PublishRequest, proposed Release) (Release, error) {
+func (s *Service) publish(ctx context.Context, tenant string, req PublishRequest, proposed Release) (Release, error) {
 	if req.ExpectedContentHash == "" {
 		return Release{}, fmt.Errorf("%w: expectedContentHash is empty; validate the draft to get it", agent.ErrInvalid)
 	}
 	activate := req.Activate == nil || *req.Activate
 	reviewed := func(tx *engine.Tx, h *head) (draft, error) {
-		d, err := m.draft(tx, h)
+		d, err := s.draft(tx, h)
 		if err == nil && d.hash != req.ExpectedContentHash {
 			err = d.stale()
 		}
 		return d, err
 	}
-	d, err := update(ctx, m, engine.On{Tenant: tenant}, req.AgentID, reviewed)
+	d, err := update(ctx, s, engine.On{Tenant: tenant}, req.AgentID, reviewed)
 	if err != nil {
 		return Release{}, err
 	}
-	if err := refuse(m.problems(ctx, tenant, d.version)); err != nil {
+	if err := refuse(s.problems(ctx, tenant, d.version)); err != nil {
 		return Release{}, err
 	}
-	if proposed.Basis, err = m.basis(ctx, tenant, d, proposed.Basis); err != nil {
+	if proposed.Basis, err = s.basis(ctx, tenant, d, proposed.Basis); err != nil {
 		return Release{}, err
 	}
-	return update(ctx, m, engine.On{Tenant: tenant, Once: true}, req.AgentID, func(tx *engine.Tx, h *head) (Release, error) {
+	return update(ctx, s, engine.On{Tenant: tenant, Once: true}, req.AgentID, func(tx *engine.Tx, h *head) (Release, error) {
 		rel := proposed
 		if rel.Basis == Tested {
-			rel.TestRunID = m.db.Gate.Passed(tx, h.agentID, req.ExpectedContentHash)
+			rel.TestRunID = s.db.Gate.Passed(tx, h.agentID, req.ExpectedContentHash)
 		}
 		d, err := reviewed(tx, h)
 		if err == nil {
-			err = refuse(m.goneTools(tx, d.version))
+			err = refuse(s.goneTools(tx, d.version))
 		}
 		if err != nil {
 			return Release{}, err
@@ -88,26 +88,26 @@ func (m *Manager) publish(ctx context.Context, tenant string, req PublishRequest
 		if rel.Basis == Tested && rel.TestRunID == "" {
 			return Release{}, fmt.Errorf("%w; run all of them on this draft, or force it with a reason", ErrNotPassed)
 		}
-		return m.add(tx, d, rel, activate), nil
+		return s.add(tx, d, rel, activate), nil
 	})
 }
 
 // basis returns the ground on which d can be published.
-func (m *Manager) basis(ctx context.Context, tenant string, d draft, asked Basis) (Basis, error) {
+func (s *Service) basis(ctx context.Context, tenant string, d draft, asked Basis) (Basis, error) {
 	switch {
 	case asked == Forced:
 		return Forced, nil
 	case d.Tests == "":
 		return Untested, nil
 	}
-	found, err := m.inspect(ctx, tenant, d)
+	found, err := s.inspect(ctx, tenant, d)
 	if err == nil && found.Untestable != "" {
 		err = fmt.Errorf("%w, and they cannot run (%s); force it with a reason", ErrNotPassed, found.Untestable)
 	}
 	return Tested, err
 }
 
-func (m *Manager) add(tx *engine.Tx, d draft, rel Release, activate bool) Release {
+func (s *Service) add(tx *engine.Tx, d draft, rel Release, activate bool) Release {
 	h, v := d.head, d.version
 	h.Releases++
 	rel.ID, rel.Number = newID("release", h.Releases), h.Releases
@@ -119,13 +119,13 @@ func (m *Manager) add(tx *engine.Tx, d draft, rel Release, activate bool) Releas
 	switch {
 	case activate:
 		e.Activated, e.PreviousReleaseID, h.Live = true, h.Live, rel.ID
-		m.serve(tx, h, rel.ID, v)
+		s.serve(tx, h, rel.ID, v)
 	case rel.Number == 1:
 		// The draft was serving. A copy goes on doing so, out of reach of
 		// later saves and of edits to its app tools.
 		id := newID("draft", h.Saves)
 		tx.Create(versionKey(tx.Tenant, h.agentID, id), v)
-		m.serve(tx, h, id, v)
+		s.serve(tx, h, id, v)
 	}
 	h.commit(tx, e)
 	return rel
@@ -143,7 +143,7 @@ type SetLiveRequest struct {
 // SetLive makes any release serve the next turn, and leaves the draft alone.
 // It fails with definition.Problems if the release can no longer work, as when a
 // credential was revoked, and with [agent.ErrConflict] if another is live than expected.
-func (m *Manager) SetLive(ctx context.Context, tenant string, req SetLiveRequest) error {
+func (s *Service) SetLive(ctx context.Context, tenant string, req SetLiveRequest) error {
 	by, err := engine.AuthorizeAdmin(ctx)
 	if err != nil {
 		return err
@@ -155,23 +155,23 @@ func (m *Manager) SetLive(ctx context.Context, tenant string, req SetLiveRequest
 		}
 		return v, err
 	}
-	v, err := update(ctx, m, engine.On{Tenant: tenant}, req.AgentID, target)
+	v, err := update(ctx, s, engine.On{Tenant: tenant}, req.AgentID, target)
 	if err != nil {
 		return err
 	}
-	if err := refuse(m.problems(ctx, tenant, v)); err != nil {
+	if err := refuse(s.problems(ctx, tenant, v)); err != nil {
 		return err
 	}
-	_, err = update(ctx, m, engine.On{Tenant: tenant, Once: true}, req.AgentID, func(tx *engine.Tx, h *head) (none struct{}, _ error) {
+	_, err = update(ctx, s, engine.On{Tenant: tenant, Once: true}, req.AgentID, func(tx *engine.Tx, h *head) (none struct{}, _ error) {
 		if _, err := target(tx, h); err != nil {
 			return none, err
 		}
-		if err := refuse(m.goneTools(tx, v)); err != nil {
+		if err := refuse(s.goneTools(tx, v)); err != nil {
 			return none, err
 		}
 		e := Event{Kind: Activated, By: actor(by), ReleaseID: req.ReleaseID, Activated: true, PreviousReleaseID: h.Live}
 		h.Live = req.ReleaseID
-		m.serve(tx, h, h.Live, v)
+		s.serve(tx, h, h.Live, v)
 		h.commit(tx, e)
 		return none, nil
 	})
@@ -179,9 +179,9 @@ func (m *Manager) SetLive(ctx context.Context, tenant string, req SetLiveRequest
 }
 
 // serve points the agent at a version.
-func (m *Manager) serve(tx *engine.Tx, h *head, id string, v version) {
+func (s *Service) serve(tx *engine.Tx, h *head, id string, v version) {
 	h.Serving, h.ServingTools = id, toolIDs(v.AppTools)
-	for _, follow := range m.db.Followers {
+	for _, follow := range s.db.Followers {
 		follow(tx, h.agentID)
 	}
 }

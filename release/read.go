@@ -9,11 +9,11 @@ import (
 )
 
 // Get returns a release with its definition.
-func (m *Manager) Get(ctx context.Context, tenant, agentID, releaseID string) (Release, error) {
+func (s *Service) Get(ctx context.Context, tenant, agentID, releaseID string) (Release, error) {
 	var v version
-	h, err := m.read(ctx, tenant, agentID)
+	h, err := s.read(ctx, tenant, agentID)
 	if err == nil {
-		v, err = m.getRelease(ctx, tenant, agentID, releaseID)
+		v, err = s.getRelease(ctx, tenant, agentID, releaseID)
 	}
 	if err != nil {
 		return Release{}, err
@@ -23,15 +23,15 @@ func (m *Manager) Get(ctx context.Context, tenant, agentID, releaseID string) (R
 }
 
 // List returns a page of an agent's releases, newest first, and the cursor of
-// the next. [Manager.Live] says which is live.
-func (m *Manager) List(ctx context.Context, tenant, agentID string, page agent.Page) (_ []Release, next string, _ error) {
-	return list[Release](ctx, m, tenant, releaseKind, agentID, page)
+// the next. [Service.Live] says which is live.
+func (s *Service) List(ctx context.Context, tenant, agentID string, page agent.Page) (_ []Release, next string, _ error) {
+	return list[Release](ctx, s, tenant, releaseKind, agentID, page)
 }
 
 // Live returns the id of an agent's live release, or "" if none was activated.
-// It costs one read, where [Manager.Status] compares two definitions.
-func (m *Manager) Live(ctx context.Context, tenant, agentID string) (releaseID string, _ error) {
-	h, err := m.read(ctx, tenant, agentID)
+// It costs one read, where [Service.Status] compares two definitions.
+func (s *Service) Live(ctx context.Context, tenant, agentID string) (releaseID string, _ error) {
+	h, err := s.read(ctx, tenant, agentID)
 	if err != nil {
 		return "", err
 	}
@@ -65,11 +65,11 @@ const (
 
 // Audit returns a page of an agent's saves, publications and activations,
 // newest first, and the cursor of the next.
-func (m *Manager) Audit(ctx context.Context, tenant, agentID string, page agent.Page) (_ []Event, next string, _ error) {
-	return list[Event](ctx, m, tenant, eventKind, agentID, page)
+func (s *Service) Audit(ctx context.Context, tenant, agentID string, page agent.Page) (_ []Event, next string, _ error) {
+	return list[Event](ctx, s, tenant, eventKind, agentID, page)
 }
 
-func list[T any](ctx context.Context, m *Manager, tenant, kind, agentID string, page agent.Page) ([]T, string, error) {
+func list[T any](ctx context.Context, m *Service, tenant, kind, agentID string, page agent.Page) ([]T, string, error) {
 	if _, err := m.read(ctx, tenant, agentID); err != nil {
 		return nil, "", err
 	}
@@ -77,13 +77,13 @@ func list[T any](ctx context.Context, m *Manager, tenant, kind, agentID string, 
 }
 
 // read returns an agent's head to a caller that may read.
-func (m *Manager) read(ctx context.Context, tenant, agentID string) (*head, error) {
-	if _, err := agent.Authorize(ctx, ScopeRead); err != nil {
+func (s *Service) read(ctx context.Context, tenant, agentID string) (*head, error) {
+	if _, err := agent.Authorize(ctx, agent.ScopeRead); err != nil {
 		return nil, err
 	}
-	return update(ctx, m, engine.On{Tenant: tenant}, agentID, func(_ *engine.Tx, h *head) (*head, error) { return h, nil })
+	return update(ctx, s, engine.On{Tenant: tenant}, agentID, func(_ *engine.Tx, h *head) (*head, error) { return h, nil })
 }
 
-func (m *Manager) getRelease(ctx context.Context, tenant, agentID, id string) (version, error) {
-	return update(ctx, m, engine.On{Tenant: tenant}, agentID, func(tx *engine.Tx, h *head) (version, error) { return h.release(tx, id) })
+func (s *Service) getRelease(ctx context.Context, tenant, agentID, id string) (version, error) {
+	return update(ctx, s, engine.On{Tenant: tenant}, agentID, func(tx *engine.Tx, h *head) (version, error) { return h.release(tx, id) })
 }

@@ -79,7 +79,7 @@ func newID(kind string, n int64) string {
 }
 
 // update runs a transition on an agent that exists.
-func update[T any](ctx context.Context, m *Manager, on engine.On, agentID string, f func(*engine.Tx, *head) (T, error)) (T, error) {
+func update[T any](ctx context.Context, m *Service, on engine.On, agentID string, f func(*engine.Tx, *head) (T, error)) (T, error) {
 	var zero T
 	if err := engine.CheckID("agentId", agentID); err != nil {
 		return zero, err

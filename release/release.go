@@ -19,7 +19,7 @@ import (
 	"github.com/turnkeep/turnkeep/store"
 )
 
-// Config is what a [Manager] needs besides its store.
+// Config is what a [Service] needs besides its store.
 type Config struct {
 	// Builder checks definitions and turns them into agents. It is required.
 	Builder *definition.Builder
@@ -27,35 +27,42 @@ type Config struct {
 	Logger *slog.Logger
 }
 
-// A Manager keeps the drafts and releases of all tenants' agents. It is also
+// A Service keeps the drafts and releases of all tenants' agents. It is also
 // the [agent.Agent] that answers a turn with the version that serves.
-// Any number of managers can share a store.
-type Manager struct {
+// Any number of processes can share a store.
+type Service struct {
 	db       *engine.DB
 	builder  *definition.Builder
 	programs programs
 }
 
-// New returns a manager on s.
-func New(s store.Store, cfg Config) (*Manager, error) {
+// New returns a service on s.
+func New(s store.Store, cfg Config) (*Service, error) {
 	switch {
 	case s == nil:
 		return nil, fmt.Errorf("%w: the store is nil", agent.ErrInvalid)
 	case cfg.Builder == nil:
 		return nil, fmt.Errorf("%w: Config.Builder is nil; make one with definition.NewBuilder", agent.ErrInvalid)
 	}
-	m := &Manager{db: engine.Open(s, cfg.Logger), builder: cfg.Builder}
+	m := &Service{db: engine.Open(s, cfg.Logger), builder: cfg.Builder}
 	m.db.Releases, m.db.Drafts = links{m}, links{m}
 	return m, nil
 }
 
 // Run removes superseded saves and other spent records until ctx ends.
 // Nothing else depends on it.
-func (m *Manager) Run(ctx context.Context) error { return m.db.Run(ctx) }
+func (s *Service) Run(ctx context.Context) error { return s.db.Run(ctx) }
 
-// RunDue is one pass of [Manager.Run]. It returns when more will be due: the
+// RunDue is one pass of [Service.Run]. It returns when more will be due: the
 // zero time for never.
-func (m *Manager) RunDue(ctx context.Context) (time.Time, error) { return m.db.RunDue(ctx) }
+func (s *Service) RunDue(ctx context.Context) (time.Time, error) { return s.db.RunDue(ctx) }
+
+// EraseTenant removes every record that turnkeep has of a tenant in the store,
+// of releases and of any other feature. Once begun, Run finishes it. It is for
+// the host's own use and checks no scope.
+func (s *Service) EraseTenant(ctx context.Context, tenant string) error {
+	return s.db.EraseTenant(ctx, tenant)
+}
 
 // A Draft is the editable version of an agent.
 type Draft struct {
@@ -87,7 +94,7 @@ type Release struct {
 	Reason    string `json:"reason,omitempty"`    // if it is [Forced]
 
 	// Definition has a mask in place of each header value, and no name or log
-	// level. Only [Manager.Get] sets it.
+	// level. Only [Service.Get] sets it.
 	Definition *definition.Definition `json:"definition,omitempty"`
 }
 

@@ -12,8 +12,8 @@ import (
 
 // Respond answers the turn with the version of its agent that it began with,
 // or with the one that serves now if it names none.
-func (m *Manager) Respond(ctx context.Context, t *agent.Turn) error {
-	p, err := m.Program(ctx, t.Tenant, t.AgentID, t.Release)
+func (s *Service) Respond(ctx context.Context, t *agent.Turn) error {
+	p, err := s.Program(ctx, t.Tenant, t.AgentID, t.Release)
 	if err != nil {
 		return err
 	}
@@ -24,11 +24,11 @@ func (m *Manager) Respond(ctx context.Context, t *agent.Turn) error {
 // [agent.Turn.Release], or with "" the one that serves now, which costs a read.
 // Versions are built once and cached. It is for the host's own use and checks
 // no scope.
-func (m *Manager) Program(ctx context.Context, tenant, agentID, id string) (*definition.Program, error) {
+func (s *Service) Program(ctx context.Context, tenant, agentID, id string) (*definition.Program, error) {
 	if id == "" {
 		var err error
-		id, err = update(ctx, m, engine.On{Tenant: tenant}, agentID, func(tx *engine.Tx, _ *head) (string, error) {
-			return links{m}.Pin(tx, agentID)
+		id, err = update(ctx, s, engine.On{Tenant: tenant}, agentID, func(tx *engine.Tx, _ *head) (string, error) {
+			return links{s}.Pin(tx, agentID)
 		})
 		if err != nil {
 			return nil, err
@@ -36,9 +36,9 @@ func (m *Manager) Program(ctx context.Context, tenant, agentID, id string) (*def
 	}
 	key := programKey{tenant, agentID, id}
 	for {
-		e, mine := m.programs.entry(key)
+		e, mine := s.programs.entry(key)
 		if mine {
-			m.build(ctx, key, e)
+			s.build(ctx, key, e)
 		}
 		select {
 		case <-e.done:
@@ -51,12 +51,12 @@ func (m *Manager) Program(ctx context.Context, tenant, agentID, id string) (*def
 	}
 }
 
-func (m *Manager) build(ctx context.Context, key programKey, e *entry) {
+func (s *Service) build(ctx context.Context, key programKey, e *entry) {
 	type found struct {
 		version
 		labels
 	}
-	f, err := update(ctx, m, engine.On{Tenant: key.tenant}, key.agentID, func(tx *engine.Tx, h *head) (found, error) {
+	f, err := update(ctx, s, engine.On{Tenant: key.tenant}, key.agentID, func(tx *engine.Tx, h *head) (found, error) {
 		if err := engine.CheckID("version", key.id); err != nil {
 			return found{}, err
 		}
@@ -70,17 +70,17 @@ func (m *Manager) build(ctx context.Context, key programKey, e *entry) {
 			if err != nil {
 				return err
 			}
-			if m.db.AppTools != nil && len(f.AppTools) > 0 {
+			if s.db.AppTools != nil && len(f.AppTools) > 0 {
 				// The builder hands these back in each turn, in place of bare ids.
 				if def.AppTools, err = marshal(f.AppTools); err != nil {
 					return err
 				}
 			}
-			e.program, err = m.builder.Build(def)
+			e.program, err = s.builder.Build(def)
 			return err
 		})
 	}
-	m.programs.finish(key, e, f.labels, len(f.Definition)+entryBytes, err == nil)
+	s.programs.finish(key, e, f.labels, len(f.Definition)+entryBytes, err == nil)
 }
 
 const (

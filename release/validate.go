@@ -34,19 +34,19 @@ type MockedStep struct {
 }
 
 // Validate checks an agent's draft and returns the hash to publish it by.
-func (m *Manager) Validate(ctx context.Context, tenant, agentID string) (Validation, error) {
+func (s *Service) Validate(ctx context.Context, tenant, agentID string) (Validation, error) {
 	if _, err := engine.AuthorizeAdmin(ctx); err != nil {
 		return Validation{}, err
 	}
-	d, err := update(ctx, m, engine.On{Tenant: tenant}, agentID, m.draft)
+	d, err := update(ctx, s, engine.On{Tenant: tenant}, agentID, s.draft)
 	if err != nil {
 		return Validation{}, err
 	}
 	val := Validation{ContentHash: d.hash, HasTests: d.Tests != ""}
-	if val.Errors, err = m.problems(ctx, tenant, d.version); err != nil {
+	if val.Errors, err = s.problems(ctx, tenant, d.version); err != nil {
 		return Validation{}, err
 	}
-	found, err := m.inspect(ctx, tenant, d)
+	found, err := s.inspect(ctx, tenant, d)
 	if err != nil {
 		return Validation{}, err
 	}
@@ -57,20 +57,20 @@ func (m *Manager) Validate(ctx context.Context, tenant, agentID string) (Validat
 	return val, nil
 }
 
-func (m *Manager) inspect(ctx context.Context, tenant string, d draft) (engine.Inspection, error) {
-	if m.db.Gate == nil {
+func (s *Service) inspect(ctx context.Context, tenant string, d draft) (engine.Inspection, error) {
+	if s.db.Gate == nil {
 		return engine.Inspection{Untestable: "this host does not run tests"}, nil
 	}
-	return m.db.Gate.Inspect(ctx, tenant, d.snapshot())
+	return s.db.Gate.Inspect(ctx, tenant, d.snapshot())
 }
 
 // problems returns the reasons why v must not serve.
-func (m *Manager) problems(ctx context.Context, tenant string, v version) (definition.Problems, error) {
+func (s *Service) problems(ctx context.Context, tenant string, v version) (definition.Problems, error) {
 	def, err := v.decode(labels{})
 	if err != nil {
 		return nil, err
 	}
-	found, err := m.builder.Check(ctx, tenant, def)
+	found, err := s.builder.Check(ctx, tenant, def)
 	if err != nil {
 		return nil, fmt.Errorf("checking credentials: %w", engine.Unavailable(err))
 	}
@@ -91,20 +91,20 @@ func (m *Manager) problems(ctx context.Context, tenant string, v version) (defin
 	if len(v.AppTools) == 0 {
 		return problems, nil
 	}
-	gone, err := engine.Update(ctx, m.db, engine.On{Tenant: tenant}, func(tx *engine.Tx) (definition.Problems, error) {
-		return m.goneTools(tx, v)
+	gone, err := engine.Update(ctx, s.db, engine.On{Tenant: tenant}, func(tx *engine.Tx) (definition.Problems, error) {
+		return s.goneTools(tx, v)
 	})
 	return append(problems, gone...), err
 }
 
 // goneTools lists the app tools of v that were deleted or lost their
 // connection, and guards the others against that.
-func (m *Manager) goneTools(tx *engine.Tx, v version) (gone definition.Problems, _ error) {
-	if m.db.AppTools == nil {
+func (s *Service) goneTools(tx *engine.Tx, v version) (gone definition.Problems, _ error) {
+	if s.db.AppTools == nil {
 		return nil, nil // the builder judges them
 	}
 	for i, tool := range v.AppTools {
-		if err := m.db.AppTools.Check(tx, tool); errors.Is(err, agent.ErrNotFound) {
+		if err := s.db.AppTools.Check(tx, tool); errors.Is(err, agent.ErrNotFound) {
 			gone = append(gone, appToolProblem(i, err.Error()))
 		} else if err != nil {
 			return nil, err

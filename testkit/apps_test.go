@@ -17,7 +17,7 @@ import (
 
 func TestAppToolsAskFirstForRealAndExecuteOnlyMocks(t *testing.T) {
 	var reached atomic.Int64
-	hosts := memory.New(memory.Options{})
+	hosts := memory.New()
 	apps := must(appaction.New(hosts, appaction.Config{
 		Apps: []appaction.App{{ID: "diary", Actions: []appaction.Action{{
 			Name:  "book",

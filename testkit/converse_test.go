@@ -88,7 +88,7 @@ func TestLiveMonitorsFire(t *testing.T) {
 }
 
 func TestAskFirstRunsForRealAndWritesNothingToTheHostsStore(t *testing.T) {
-	hosts := &watchedStore{Store: memory.New(memory.Options{})}
+	hosts := &watchedStore{Store: memory.New()}
 	book := must(must(appaction.New(hosts, appaction.Config{})).AskFirst(action.Func("book", "Book a day.", agent.Write,
 		func(context.Context, struct {
 			Day string `json:"day"`

@@ -124,7 +124,7 @@ func ExampleTransport() {
 // A draft can be published once its tests have passed.
 func ExampleService() {
 	model := scripted.Model{scripted.On("", scripted.Say("Hello."))}
-	rt := must(turnkeep.New(memory.New(memory.Options{}), turnkeep.Config{
+	rt := must(turnkeep.New(memory.New(), turnkeep.Config{
 		Definitions: &definition.Config{Providers: map[string]agent.Provider{"scripted": model.Provider()}},
 	}))
 	ctx := agent.WithPrincipal(context.Background(), agent.Principal{

@@ -56,7 +56,7 @@ func TestNothingReachesTheHostsSystems(t *testing.T) {
 	var requests atomic.Int64
 	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { requests.Add(1) }))
 	defer server.Close()
-	hosts := &watchedStore{Store: memory.New(memory.Options{})}
+	hosts := &watchedStore{Store: memory.New()}
 	sender, docs, contacts, variables := new(agenttest.Sender), new(action.MemoryDocuments), new(action.MemoryContacts), new(action.MemoryVariables)
 	docs.Put("", "orders", "1", json.RawMessage(`{"state":"real"}`))
 	variables.Set("", "region", "real")
@@ -74,7 +74,7 @@ func TestNothingReachesTheHostsSystems(t *testing.T) {
 		{Action: action.UpdateContact, Input: json.RawMessage(`{"name":"Grace"}`)},
 		{Action: action.UpdateDocument, Input: json.RawMessage(`{"itemType":"orders","itemId":"1","data":{"state":"changed"}}`)},
 		{Action: action.ResolveVariable, Input: json.RawMessage(`{"name":"region"}`)},
-		{Action: monitor.CreateAction, Input: json.RawMessage(`{"watchType":"time","delayMinutes":5}`)},
+		{Action: monitor.ActionCreate, Input: json.RawMessage(`{"watchType":"time","delayMinutes":5}`)},
 		{Action: debounce.ActionSetReplyDelay, Input: json.RawMessage(`{"delayMs":0}`)},
 		{Action: debounce.ActionPause, Input: json.RawMessage(`{}`)},
 	}
@@ -117,7 +117,7 @@ func TestAnEffectWithoutAMockFailsAndNamesItsStep(t *testing.T) {
 		action.DeleteDocument:     `{itemType: notes, itemId: "1"}`,
 		action.UpdateConversation: `{assignee: sam}`,
 		action.UpdateDocument:     `{itemType: conversations, itemId: test-conversation, data: {channelId: email}}`,
-		monitor.CreateAction:      `{watchType: time, delayMinutes: 5}`,
+		monitor.ActionCreate:      `{watchType: time, delayMinutes: 5}`,
 		"run_code":                `{}`,
 		"remote_read":             `{}`,
 	} {

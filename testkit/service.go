@@ -54,7 +54,7 @@ type Service struct {
 	runners runnerCache
 }
 
-// NewService returns a service for the drafts of the release manager that
+// NewService returns a service for the drafts of the release service that
 // shares s. Package turnkeep connects the two.
 func NewService(s store.Store, cfg ServiceConfig) (*Service, error) {
 	cfg.MaxTokens = cmp.Or(cfg.MaxTokens, 10_000_000)
@@ -176,7 +176,7 @@ func (s *Service) Cancel(ctx context.Context, tenant, agentID, runID string) (Ru
 // Get returns a run with the results of its tests so far.
 func (s *Service) Get(ctx context.Context, tenant, agentID, runID string) (Run, error) {
 	ref := runRef{tenant, agentID, runID}
-	_, err := agent.Authorize(ctx, engine.ScopeRead)
+	_, err := agent.Authorize(ctx, agent.ScopeRead)
 	if err = cmp.Or(err, ref.check()); err != nil {
 		return Run{}, err
 	}
@@ -202,7 +202,7 @@ func (s *Service) read(ctx context.Context, ref runRef) (Run, error) {
 
 // List returns a page of an agent's runs, newest first, without their tests.
 func (s *Service) List(ctx context.Context, tenant, agentID string, page agent.Page) (_ []Run, next string, _ error) {
-	_, err := agent.Authorize(ctx, engine.ScopeRead)
+	_, err := agent.Authorize(ctx, agent.ScopeRead)
 	if err = cmp.Or(err, engine.CheckID("agentId", agentID), engine.CheckTenant(tenant)); err != nil {
 		return nil, "", err
 	}

@@ -60,7 +60,7 @@ func newReplica(s store.Store, m agent.Model, cfg testkit.ServiceConfig) replica
 }
 
 func inMemory(m agent.Model, cfg testkit.ServiceConfig) replica {
-	return newReplica(memory.New(memory.Options{}), m, cfg)
+	return newReplica(memory.New(), m, cfg)
 }
 
 func (r replica) save(tenant, def string) {
@@ -215,7 +215,7 @@ func TestCancellingFreesTheAgentAtOnceAndStopsATurnInSeconds(t *testing.T) {
 			defer asking.Add(-1)
 			return slow(time.Minute).Generate(ctx, req)
 		})
-		s := memory.New(memory.Options{})
+		s := memory.New()
 		api, worker := newReplica(s, model, testkit.ServiceConfig{Workers: 1}), newReplica(s, model, testkit.ServiceConfig{})
 
 		queued := api.start("", 3, "{user: a}, {user: b}")
@@ -288,7 +288,7 @@ func TestARunResumesAndCountsTheTokensOfInterruptedAttempts(t *testing.T) {
 	}{{true, 1, testkit.Passed, 300}, {true, 3, testkit.CouldNotRun, 300}, {false, 4, testkit.Passed, 600}} {
 		t.Run(fmt.Sprintf("%+v", c), func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				s, budget := memory.New(memory.Options{}), new(testkit.MemoryBudget)
+				s, budget := memory.New(), new(testkit.MemoryBudget)
 				budget.Grant("", 10_000)
 				cfg := testkit.ServiceConfig{Workers: 1, Budget: budget}
 				api := newReplica(s, slow(time.Minute), cfg)
@@ -357,7 +357,7 @@ func TestAnOversizedRunKeepsTheVerdictsOfItsFinalTests(t *testing.T) {
 }
 
 func TestARunLeavesNoSecretInTheStore(t *testing.T) {
-	s := memory.New(memory.Options{})
+	s := memory.New()
 	r := newReplica(s, leakyModel, testkit.ServiceConfig{})
 	r.save("", leaky)
 	inDraft := bytes.Count(dump(s), []byte("PLANTED"))
@@ -384,7 +384,7 @@ func TestValidationSaysWhatTestingTakes(t *testing.T) {
 		{Path: "tools[0].steps[0]", Tool: "rebook", Action: action.HTTP},
 		{Path: "tools[1].steps[0]", Tool: "slots", Action: action.HTTP},
 		{Path: "tools[4].steps[1]", Tool: "escalate", Action: action.UpdateConversation},
-		{Path: "tools[4].steps[2]", Tool: "escalate", Action: monitor.CreateAction},
+		{Path: "tools[4].steps[2]", Tool: "escalate", Action: monitor.ActionCreate},
 	}, got.NeedMocks); diff != "" || !got.Testable {
 		t.Errorf("testable: %v\n%s", got.Testable, diff)
 	}
@@ -469,7 +469,7 @@ func TestRunsAreForThoseWithTheScopesInTheirOwnTenant(t *testing.T) {
 }
 
 func TestRacingStartsMakeOneRunThatReplicasShare(t *testing.T) {
-	s := memory.New(memory.Options{})
+	s := memory.New()
 	replicas := make([]replica, 3)
 	for i := range replicas {
 		replicas[i] = newReplica(s, slow(0), testkit.ServiceConfig{})

@@ -37,12 +37,6 @@ func (t *CompiledTool) Definition() Tool { return t.def }
 // Steps describes the tool's steps, in order.
 func (t *CompiledTool) Steps() []StepInfo { return t.steps.infos() }
 
-// CheckArgs fails with [agent.ErrInvalid] if args do not fit the parameters.
-func (t *CompiledTool) CheckArgs(args json.RawMessage) error {
-	_, err := t.schema.Coerce(args)
-	return err
-}
-
 // Action returns the tool as a model gets it: an action that stops at the first
 // step that fails, and otherwise answers with the output.
 func (t *CompiledTool) Action() agent.Action {

@@ -33,7 +33,7 @@ func benchmarkTurn(b *testing.B, window, stored int) {
 			b.Fatal(err)
 		}
 	}
-	chats, err := debounce.New(memory.New(memory.Options{}), debounce.Config{
+	chats, err := debounce.New(memory.New(), debounce.Config{
 		Agent:   build(b, loop.Config{Model: script(scripted.Say("It left the warehouse this morning.")), HistoryEntries: window}),
 		Sender:  agent.SenderFunc(func(context.Context, agent.Outgoing) ([]string, error) { replies++; return nil, nil }),
 		Channel: debounce.Channel{Window: new(time.Duration(0))},

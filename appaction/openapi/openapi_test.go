@@ -242,7 +242,7 @@ func BenchmarkRegister(b *testing.B) {
 			for b.Loop() {
 				app, err := openapi.New(document, offline)
 				if err == nil {
-					_, err = appaction.New(memory.New(memory.Options{}), appaction.Config{Apps: []appaction.App{app}})
+					_, err = appaction.New(memory.New(), appaction.Config{Apps: []appaction.App{app}})
 				}
 				if err != nil {
 					b.Fatal(err)
@@ -298,7 +298,7 @@ func FuzzADocumentGivesToolsOrReasons(f *testing.F) {
 		if err != nil {
 			return
 		}
-		svc, err := appaction.New(memory.New(memory.Options{}), appaction.Config{Apps: []appaction.App{app}})
+		svc, err := appaction.New(memory.New(), appaction.Config{Apps: []appaction.App{app}})
 		if err != nil {
 			t.Fatal(err)
 		}

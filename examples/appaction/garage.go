@@ -88,7 +88,7 @@ func garage(ctx context.Context, w io.Writer) error {
 		}
 	}
 
-	runs, _, err := svc.Runs(ctx, "", appaction.RunQuery{Tool: tool.ID}, agent.Page{})
+	runs, _, err := svc.Runs(ctx, "", appaction.RunFilter{Tool: tool.ID}, agent.Page{})
 	fmt.Fprintln(w, "\nThe run log, newest first")
 	for _, run := range runs {
 		fmt.Fprintf(w, "  %s  %-7s  %s  %s\n", run.StartedAt.Format(time.TimeOnly), run.Status, run.Input, cmp.Or(run.Error, "ok"))

@@ -64,7 +64,7 @@ func listTools(ctx context.Context, file string, stdout, stderr io.Writer) error
 	if err != nil {
 		return fmt.Errorf("%s: %w", file, err)
 	}
-	svc, err := appaction.New(memory.New(memory.Options{}), appaction.Config{Apps: []appaction.App{app}})
+	svc, err := appaction.New(memory.New(), appaction.Config{Apps: []appaction.App{app}})
 	if err != nil {
 		return err
 	}
@@ -78,7 +78,7 @@ func listTools(ctx context.Context, file string, stdout, stderr io.Writer) error
 	out := json.NewEncoder(stdout)
 	out.SetEscapeHTML(false)
 	for page := (agent.Page{}); ; {
-		actions, next, err := svc.Actions(ctx, "", appaction.ActionQuery{}, page)
+		actions, next, err := svc.Actions(ctx, "", appaction.ActionFilter{}, page)
 		if err != nil {
 			return err
 		}

@@ -31,8 +31,8 @@ func source(file string) ([]byte, error) {
 
 // install makes def the agent that answers: one that was never published serves
 // its latest save. It fails on any fault in def or its credentials.
-func install(ctx context.Context, releases *release.Manager, def *definition.Definition, text []byte) error {
-	ctx = agent.WithPrincipal(ctx, agent.Principal{Kind: agent.Person, ID: "terminal", Scopes: []string{release.ScopeAdmin}})
+func install(ctx context.Context, releases *release.Service, def *definition.Definition, text []byte) error {
+	ctx = agent.WithPrincipal(ctx, agent.Principal{Kind: agent.Person, ID: "terminal", Scopes: []string{agent.ScopeAdmin}})
 	if _, err := releases.Save(ctx, "", release.SaveRequest{AgentID: agentID, Definition: def}); err != nil {
 		return err
 	}

@@ -59,7 +59,7 @@ func run(out io.Writer) error {
 		scripted.On("", scripted.Call("register", `{"reason": "{input}"}`), scripted.Say("Cancelled. Your ticket is {result}.")),
 	}
 	var err error
-	s.rt, err = turnkeep.New(memory.New(memory.Options{}), turnkeep.Config{
+	s.rt, err = turnkeep.New(memory.New(), turnkeep.Config{
 		AgentID: agentID,
 		Channel: debounce.Channel{Window: new(50 * time.Millisecond)},
 		Sender: agent.SenderFunc(func(_ context.Context, m agent.Outgoing) ([]string, error) {
@@ -92,7 +92,7 @@ func run(out io.Writer) error {
 		}
 	})
 	s.ctx = agent.WithPrincipal(ctx, agent.Principal{
-		Kind: agent.Person, ID: "owner", Scopes: []string{release.ScopeAdmin, release.ScopeRead},
+		Kind: agent.Person, ID: "owner", Scopes: []string{agent.ScopeAdmin, agent.ScopeRead},
 	})
 	s.tell(strings.Replace(original, "CRM", crm.URL, 1))
 	return s.err

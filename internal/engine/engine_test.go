@@ -28,7 +28,7 @@ type slowStore struct {
 	commits, ops, lose atomic.Int64
 }
 
-func newSlowStore() *slowStore { return &slowStore{Store: memory.New(memory.Options{})} }
+func newSlowStore() *slowStore { return &slowStore{Store: memory.New()} }
 
 func (s *slowStore) Commit(ctx context.Context, txs []store.Tx) ([]bool, error) {
 	s.commits.Add(1)
@@ -152,7 +152,7 @@ func TestOnceSurvivesALostAnswer(t *testing.T) {
 }
 
 func TestCreatingWhatExistsFails(t *testing.T) {
-	db := engine.Open(memory.New(memory.Options{}), nil)
+	db := engine.Open(memory.New(), nil)
 	create := func(tx *engine.Tx) error { tx.Create(engine.Key("", "k"), 1); return nil }
 	first, second := db.Do(t.Context(), engine.On{}, create), db.Do(t.Context(), engine.On{}, create)
 	if first != nil || !errors.Is(second, agent.ErrConflict) {

@@ -80,17 +80,11 @@ type AppTools interface {
 	Check(tx *Tx, tool ToolCopy) error
 }
 
-// The scopes that releases and their tests share.
-const (
-	ScopeAdmin = "automation:admin"
-	ScopeRead  = "data:read"
-)
-
 // AuthorizeAdmin returns the caller if it may test and ship agents, which
 // automation never may.
 func AuthorizeAdmin(ctx context.Context) (agent.Principal, error) {
 	if p, _ := agent.PrincipalFrom(ctx); p.Kind == agent.Automation {
 		return p, fmt.Errorf("%w: automation cannot validate, test, publish or activate an agent", agent.ErrForbidden)
 	}
-	return agent.Authorize(ctx, ScopeAdmin)
+	return agent.Authorize(ctx, agent.ScopeAdmin)
 }

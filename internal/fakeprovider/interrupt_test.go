@@ -183,7 +183,7 @@ func TestAMishapAtAnyStepLeavesAnAcceptedHistoryAndRepeatsNothing(t *testing.T) 
 // play reports whether the turn had an nth step.
 func (s *scene) play(t *testing.T, models map[string]agent.Model, provider string) bool {
 	t.Helper()
-	db := memory.New(memory.Options{})
+	db := memory.New()
 	// The second process has no mishap, and shows its last request to both providers.
 	var seen agent.ModelRequest
 	calm := &scene{}

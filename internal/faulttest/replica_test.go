@@ -73,7 +73,7 @@ func (c skewedClock) At(t time.Time, f func()) func() bool {
 // what its agent and its sender do as events.
 type Replica struct {
 	debouncer *debounce.Debouncer
-	monitors  *monitor.Monitors
+	monitors  *monitor.Service
 	events    io.Writer
 	runs      atomic.Int64
 	stall     atomic.Pointer[chan struct{}] // for the next turn to wait on

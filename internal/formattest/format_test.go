@@ -122,7 +122,7 @@ func carryOn(t *testing.T, dump string) {
 	h.receive("paused", "m2", "still there?")
 	h.receive("confirming", "m2", "yes, log it")
 	h.expect(time.Minute, "confirming: called", `app: {"book":"garage"}`)
-	equal(t, page(h.List(h.ctx, tenant, debounce.OnlyPaused, agent.Page{})), []agent.Ref{ref("paused")})
+	equal(t, page(h.Conversations(h.ctx, tenant, debounce.OnlyPaused, agent.Page{})), []agent.Ref{ref("paused")})
 	equal(t, h.paged.Load(), 1)
 	check(h.Resume(h.ctx, ref("paused"), debounce.ResumeOptions{Requeue: true}))
 	h.expect(time.Minute, "paused: released")

@@ -32,7 +32,7 @@ const (
 )
 
 var owner = agent.Principal{Kind: agent.Person, ID: "owner", Scopes: []string{
-	release.ScopeAdmin, release.ScopeRead,
+	agent.ScopeAdmin, agent.ScopeRead,
 	appaction.ScopeReadActions, appaction.ScopeReadTools, appaction.ScopeWriteActions, appaction.ScopeWriteTools,
 }}
 

@@ -20,7 +20,7 @@ var appPoints = []point{
 	{"Apps.Apps", just(func(w *world) { must(w.Apps.Apps(w.ctx, tenant)) })},
 	{"Apps.Action", just(func(w *world) { must(w.Apps.Action(w.ctx, tenant, "crm", w.spec(w.rand.IntN(appActions)).Action)) })},
 	{"Apps.Actions", just(func(w *world) {
-		listed(w.Apps.Actions(w.ctx, tenant, appaction.ActionQuery{Search: "action_2"}, agent.Page{}))
+		listed(w.Apps.Actions(w.ctx, tenant, appaction.ActionFilter{Search: "action_2"}, agent.Page{}))
 	})},
 
 	{"Apps.CreateConnection", just(func(w *world) { w.connect() })},
@@ -72,15 +72,15 @@ var appPoints = []point{
 			Run: func(context.Context, json.RawMessage) (json.RawMessage, error) { return nil, nil },
 		})), string(w.arguments()))
 	}},
-	{"Apps.Runs", just(func(w *world) { listed(w.Apps.Runs(w.ctx, tenant, appaction.RunQuery{}, agent.Page{})) })},
+	{"Apps.Runs", just(func(w *world) { listed(w.Apps.Runs(w.ctx, tenant, appaction.RunFilter{}, agent.Page{})) })},
 	{"Apps.Runs:tool", just(func(w *world) {
-		listed(w.Apps.Runs(w.ctx, tenant, appaction.RunQuery{Tool: w.toolIDs[reader]}, agent.Page{}))
+		listed(w.Apps.Runs(w.ctx, tenant, appaction.RunFilter{Tool: w.toolIDs[reader]}, agent.Page{}))
 	})},
-	{"Apps.Resolve", func(w *world) func() {
+	{"Apps.ResolveUnknown", func(w *world) func() {
 		w.confirming(marshal(object{"subject": "lost " + w.text()}), appaction.StatusUnknown)()
-		runs, _, err := w.Apps.Runs(w.ctx, tenant, appaction.RunQuery{Unresolved: true}, agent.Page{})
+		runs, _, err := w.Apps.Runs(w.ctx, tenant, appaction.RunFilter{Unresolved: true}, agent.Page{})
 		check(err)
-		return func() { must(w.Apps.Resolve(w.ctx, tenant, runs[0].ID, true)) }
+		return func() { must(w.Apps.ResolveUnknown(w.ctx, tenant, runs[0].ID, true)) }
 	}},
 	{"Apps.Erase", func(w *world) func() {
 		ref := w.newRef()

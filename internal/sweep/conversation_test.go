@@ -67,14 +67,14 @@ var conversationPoints = []point{
 	{"State", just(func(w *world) { must(w.State(w.ctx, w.long)) })},
 	{"Fate", just(func(w *world) { want(must(w.Fate(w.ctx, w.anyRef(), "first")).State, debounce.Answered) })},
 	{"History", just(func(w *world) { listed(w.History(w.ctx, w.long, agent.Page{})) })},
-	{"List", just(func(w *world) { listed(w.List(w.ctx, tenant, debounce.All, agent.Page{})) })},
+	{"Conversations", just(func(w *world) { listed(w.Conversations(w.ctx, tenant, debounce.All, agent.Page{})) })},
 	{"Pause", func(w *world) func() {
 		ref := w.typed(w.newRef())
 		return func() { check(w.Pause(w.ctx, ref, day, "sweep")) }
 	}},
-	{"List:paused", func(w *world) func() {
+	{"Conversations:paused", func(w *world) func() {
 		check(w.Pause(w.ctx, w.newRef(), day, "sweep"))
-		return func() { listed(w.List(w.ctx, tenant, debounce.OnlyPaused, agent.Page{})) }
+		return func() { listed(w.Conversations(w.ctx, tenant, debounce.OnlyPaused, agent.Page{})) }
 	}},
 	{"Resume", func(w *world) func() {
 		ref := w.newRef()

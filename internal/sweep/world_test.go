@@ -59,7 +59,7 @@ func newWorld(tb testing.TB, open func(testing.TB, clock.Clock) store.Store, siz
 		size: size, rand: rand.New(rand.NewPCG(*seed, 0)), replied: make(chan struct{}, 1),
 		clock: clock.NewManual(time.Date(2027, 3, 1, 9, 0, 0, 0, time.UTC)),
 		ctx: agent.WithPrincipal(tb.Context(), agent.Principal{Kind: agent.Person, ID: "owner", Scopes: []string{
-			release.ScopeAdmin, release.ScopeRead,
+			agent.ScopeAdmin, agent.ScopeRead,
 			appaction.ScopeReadActions, appaction.ScopeReadTools, appaction.ScopeWriteActions, appaction.ScopeWriteTools,
 		}}),
 	}

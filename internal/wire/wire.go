@@ -39,9 +39,9 @@ type Config struct {
 type System struct {
 	DB       *engine.DB
 	Debounce *debounce.Debouncer
-	Monitors *monitor.Monitors
+	Monitors *monitor.Service
 	Apps     *appaction.Service
-	Releases *release.Manager
+	Releases *release.Service
 
 	// Definitions is Config.Definitions with all that the features add to it.
 	Definitions definition.Config

@@ -53,13 +53,17 @@ func (a slot) before(b slot) bool {
 
 const degree = 16 // of the B-trees
 
-// New returns an empty store.
-func New(opts Options) *Store {
-	if opts.Clock == nil {
-		opts.Clock = clock.Real{}
+// New returns an empty store. It panics if given more than one Options.
+func New(opts ...Options) *Store {
+	if len(opts) > 1 {
+		panic("memory: want at most one Options")
+	}
+	var c clock.Clock = clock.Real{}
+	if len(opts) == 1 && opts[0].Clock != nil {
+		c = opts[0].Clock
 	}
 	return &Store{
-		clock:   opts.Clock,
+		clock:   c,
 		records: map[store.Key]*store.Record{},
 		keys:    btree.NewOrderedG[store.Key](degree),
 		queues:  map[string]*btree.BTreeG[slot]{},

@@ -23,7 +23,7 @@ func TestConformance(t *testing.T) {
 
 func TestDefaultClockFollowsABubble(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := memory.New(memory.Options{})
+		s := memory.New()
 		want := time.Now().Add(time.Hour)
 		time.Sleep(time.Hour)
 		if _, now, err := s.Get(t.Context(), nil); err != nil || !now.Equal(want) {

@@ -38,11 +38,11 @@ func New(t testing.TB, app appaction.App, err error) *Host {
 	t.Helper()
 	h := &Host{t: t, LeftOut: map[string]string{}}
 	h.ok(err)
-	h.svc, err = appaction.New(memory.New(memory.Options{}), appaction.Config{Apps: []appaction.App{app}, Logger: slog.New(slog.DiscardHandler)})
+	h.svc, err = appaction.New(memory.New(), appaction.Config{Apps: []appaction.App{app}, Logger: slog.New(slog.DiscardHandler)})
 	h.ok(err)
 	_, err = h.svc.CreateConnection(owner, "", appaction.Connection{ID: "main", App: app.ID})
 	h.ok(err)
-	h.Actions, _, err = h.svc.Actions(owner, "", appaction.ActionQuery{}, agent.Page{Limit: 500})
+	h.Actions, _, err = h.svc.Actions(owner, "", appaction.ActionFilter{}, agent.Page{Limit: 500})
 	h.ok(err)
 	apps, err := h.svc.Apps(owner, "")
 	h.ok(err)
