@@ -24,6 +24,11 @@ type Config struct {
 	// Authenticate is asked about every request. It is required.
 	Authenticate Authenticator
 
+	// Erase, if set, removes the host's own records once the runtime's are gone:
+	// those of a conversation or, if the ref has none, of the whole tenant. Its
+	// error fails the operation, which the caller can repeat.
+	Erase func(context.Context, agent.Ref) error
+
 	// Logger gets the causes of 500 and 503 answers, which callers are not
 	// told. It is slog.Default() if nil.
 	Logger *slog.Logger
@@ -49,7 +54,7 @@ func New(rt *turnkeep.Runtime, cfg Config) (*API, error) {
 		return nil, fmt.Errorf("%w: Authenticate is nil; set it, for example with admin.Bearer", agent.ErrInvalid)
 	}
 	a := &API{authenticator: cfg.Authenticate, log: cmp.Or(cfg.Logger, slog.Default()), operations: map[string]*operation{}}
-	operations := table(rt)
+	operations := table(rt, cfg)
 	for _, op := range operations {
 		a.operations[op.name] = op
 	}

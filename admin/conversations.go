@@ -12,7 +12,10 @@ import (
 	"github.com/turnkeep/turnkeep/monitor"
 )
 
-type conversations struct{ rt *turnkeep.Runtime }
+type conversations struct {
+	rt         *turnkeep.Runtime
+	eraseHosts func(context.Context, agent.Ref) error // or nil
+}
 
 type conversationRef struct {
 	ConversationID string `json:"conversationId"`
@@ -194,7 +197,7 @@ func (c conversations) resolve(ctx context.Context, tenant string, req resolveRe
 // phone call that has left nothing but runs of app tools.
 func (c conversations) erase(ctx context.Context, tenant string, req conversationRef) (none, error) {
 	found := c.find(ctx, req.in(tenant))
-	if err := c.rt.Erase(ctx, req.in(tenant)); err != nil || !errors.Is(found, agent.ErrNotFound) {
+	if err := c.thenHosts(ctx, req.in(tenant), c.rt.Erase(ctx, req.in(tenant))); err != nil || !errors.Is(found, agent.ErrNotFound) {
 		return none{}, err
 	}
 	return none{}, fmt.Errorf("%w had no messages or monitors; nothing is stored under its id now", found)
@@ -208,5 +211,13 @@ func (c conversations) eraseTenant(ctx context.Context, tenant string, req erase
 	if req.Tenant != tenant {
 		return none{}, fmt.Errorf("%w: tenant %.100q; a caller can erase only its own", agent.ErrNotFound, req.Tenant)
 	}
-	return none{}, c.rt.EraseTenant(ctx, tenant)
+	return none{}, c.thenHosts(ctx, agent.Ref{Tenant: tenant}, c.rt.EraseTenant(ctx, tenant))
+}
+
+// thenHosts erases the host's records, unless erasing the runtime's gave an error.
+func (c conversations) thenHosts(ctx context.Context, ref agent.Ref, err error) error {
+	if err != nil || c.eraseHosts == nil {
+		return err
+	}
+	return c.eraseHosts(ctx, ref)
 }

@@ -27,7 +27,7 @@ type monitorList struct {
 func (m monitors) list(ctx context.Context, tenant string, req monitorQuery) (list monitorList, err error) {
 	list.Monitors, list.NextCursor, err = m.rt.Monitors.List(ctx, tenant, req.Filter, req.page())
 	if err == nil && len(list.Monitors) == 0 && req.Conversation != "" {
-		err = conversations(m).find(ctx, agent.Ref{Tenant: tenant, Conversation: req.Conversation})
+		err = conversations{rt: m.rt}.find(ctx, agent.Ref{Tenant: tenant, Conversation: req.Conversation})
 	}
 	return list, err
 }

@@ -26,7 +26,7 @@ var (
 
 // table lists the operations of the features that are on. A method's signature
 // gives the operation its request and response types.
-func table(rt *turnkeep.Runtime) (all []*operation) {
+func table(rt *turnkeep.Runtime, cfg Config) (all []*operation) {
 	add := func(group string, on bool, operations ...*operation) {
 		for _, op := range operations {
 			if op.group = group; on {
@@ -34,7 +34,7 @@ func table(rt *turnkeep.Runtime) (all []*operation) {
 			}
 		}
 	}
-	r, t, a, m, c := releases{rt.Releases}, tests{rt.Tests}, apps{rt.Apps}, monitors{rt}, conversations{rt}
+	r, t, a, m, c := releases{rt.Releases}, tests{rt.Tests}, apps{rt.Apps}, monitors{rt}, conversations{rt, cfg.Erase}
 
 	add("Releases", rt.Releases != nil,
 		define("saveDraft", r.save, writeDraft, alters, "Replace an agent's draft, or create the agent. Until its first release, contacts get the draft."),

@@ -107,11 +107,7 @@ func (m *MemoryDocuments) Update(_ context.Context, tenant, itemType, id string,
 	if err != nil {
 		return nil, err
 	}
-	var fields, changes object
-	if json.Unmarshal(data, &fields) != nil || json.Unmarshal(patch, &changes) != nil {
-		return nil, invalid("a document and its patch must be objects")
-	}
-	if data, err = encode(merge(fields, changes, func(v json.RawMessage) bool { return string(v) == "null" })); err == nil {
+	if data, err = Patch(data, patch); err == nil {
 		m.shelf(tenant, itemType)[id] = bytes.Clone(data)
 	}
 	return data, err
@@ -143,6 +139,26 @@ func (q Query) Matches(data json.RawMessage) bool {
 	}
 	return true
 }
+
+// Patch returns a document with the change that [Documents.Update] describes.
+// The fields named in nested, such as a contact's "attributes", hold objects that
+// are patched in the same way instead of being replaced.
+func Patch(data, patch json.RawMessage, nested ...string) (_ json.RawMessage, err error) {
+	var fields, changes object
+	if len(data) > 0 && json.Unmarshal(data, &fields) != nil || json.Unmarshal(patch, &changes) != nil {
+		return nil, invalid("a document and its patch must be objects")
+	}
+	for _, name := range nested {
+		if change, ok := changes[name]; ok && !isNull(change) {
+			if changes[name], err = Patch(fields[name], change); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return encode(merge(fields, changes, isNull))
+}
+
+func isNull(v json.RawMessage) bool { return string(v) == "null" }
 
 // merge returns a copy of fields with the changes made.
 func merge[V any](fields, changes map[string]V, removes func(V) bool) map[string]V {

@@ -13,6 +13,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"net/netip"
 	"os"
 	"os/signal"
 	"strings"
@@ -24,12 +25,14 @@ import (
 	"github.com/turnkeep/turnkeep"
 	"github.com/turnkeep/turnkeep/admin"
 	"github.com/turnkeep/turnkeep/agent"
+	"github.com/turnkeep/turnkeep/agent/action"
+	"github.com/turnkeep/turnkeep/agent/anthropic"
+	"github.com/turnkeep/turnkeep/agent/definition"
+	"github.com/turnkeep/turnkeep/agent/mcp"
+	"github.com/turnkeep/turnkeep/agent/openai"
 	"github.com/turnkeep/turnkeep/appaction"
-	"github.com/turnkeep/turnkeep/examples/internal/exampleenv"
 	"github.com/turnkeep/turnkeep/otel"
 	"github.com/turnkeep/turnkeep/store"
-	"github.com/turnkeep/turnkeep/store/postgres"
-	"github.com/turnkeep/turnkeep/store/sqlite"
 )
 
 const (
@@ -90,11 +93,12 @@ func run(ctx context.Context, o options) error {
 	}
 	defer flush() // before Close, since its last collection reads the backlog
 
-	rt, err := newRuntime(db, o.agentID, sender)
+	own := &records{db: db.own}
+	rt, err := newRuntime(db.store, own, o.agentID, sender)
 	if err != nil {
 		return err
 	}
-	handler, err := routes(rt, db, o)
+	handler, err := routes(rt, db.store, own, o)
 	if err != nil {
 		return err
 	}
@@ -106,38 +110,31 @@ func run(ctx context.Context, o options) error {
 	return serve(ctx, rt, listener, handler)
 }
 
-type database interface {
-	store.Store
-	Close() error
-}
-
-func open(ctx context.Context, name string) (database, error) {
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
-	defer cancel()
-	switch scheme, _, isURL := strings.Cut(name, "://"); {
-	case scheme == "postgres" && isURL, scheme == "postgresql" && isURL:
-		return postgres.Open(ctx, name)
-	case isURL, strings.Contains(name, "host="):
-		return nil, errors.New("-db wants the name of a SQLite file or a postgres:// URL")
-	}
-	return sqlite.Open(ctx, name)
-}
-
-func newRuntime(db store.Store, agentID string, sender agent.Sender) (*turnkeep.Runtime, error) {
+func newRuntime(db store.Store, own *records, agentID string, sender agent.Sender) (*turnkeep.Runtime, error) {
 	tel, err := otel.New(otel.Config{})
 	if err != nil {
 		return nil, err
 	}
 
-	// Replace this with your own definition.Config. The examples' one takes
-	// credentials from the environment, allows loopback URLs, and keeps
-	// documents, contacts and variables in memory, where yours are in tables.
-	definitions := exampleenv.Config()
-	definitions.Providers["scripted"] = demoModel.Provider()
+	gpt, claude := openai.Provider(), anthropic.Provider()
+	definitions := definition.Config{
+		Providers:   map[string]agent.Provider{"openai": gpt, "anthropic": claude, "scripted": demoModel.Provider()},
+		Credentials: agent.EnvCredentials{"OPENAI_API_KEY": gpt.BaseURL, "ANTHROPIC_API_KEY": claude.BaseURL},
+		MCP:         mcp.Connect,
+
+		// For a model on this machine. Remove it before others may save drafts.
+		AllowNetworks: []netip.Prefix{netip.MustParsePrefix("127.0.0.0/8"), netip.MustParsePrefix("::1/128")},
+
+		Documents:     own,
+		ReadOnlyTypes: map[string]action.DocumentReader{contacts: own, conversations: own, variables: own},
+		Contacts:      own,
+		Variables:     own,
+	}
 
 	rt, err := turnkeep.New(db, turnkeep.Config{
 		AgentID:     agentID,
 		Sender:      sender,
+		Resolve:     own.resolve,
 		Definitions: &definitions,
 		Apps:        &appaction.Config{Apps: []appaction.App{demoApp}},
 		Middleware:  tel.Middleware,
@@ -147,11 +144,12 @@ func newRuntime(db store.Store, agentID string, sender agent.Sender) (*turnkeep.
 	if err != nil {
 		return nil, err
 	}
+	own.monitors = rt.Monitors
 	_, err = tel.ObserveBacklog(rt)
 	return rt, err
 }
 
-func routes(rt *turnkeep.Runtime, db store.Store, o options) (http.Handler, error) {
+func routes(rt *turnkeep.Runtime, db store.Store, own *records, o options) (http.Handler, error) {
 	mux := http.NewServeMux()
 	mux.Handle("POST /webhook", webhook(rt, o.webhookToken))
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
@@ -162,7 +160,7 @@ func routes(rt *turnkeep.Runtime, db store.Store, o options) (http.Handler, erro
 		}
 	})
 	if o.token != "" {
-		api, err := admin.New(rt, admin.Config{Authenticate: admin.Bearer(o.token, tenant, admin.Owner("owner"))})
+		api, err := admin.New(rt, admin.Config{Authenticate: admin.Bearer(o.token, tenant, admin.Owner("owner")), Erase: own.erase})
 		if err != nil {
 			return nil, err
 		}

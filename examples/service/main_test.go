@@ -3,11 +3,14 @@
 package main
 
 import (
+	"context"
+	"crypto/rand"
 	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -15,45 +18,41 @@ import (
 	"testing"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
-
-	"github.com/turnkeep/turnkeep/internal/pgtest"
 )
 
 func TestAnOwnerNeedsNoKey(t *testing.T) {
-	for name, db := range map[string]func(*testing.T) string{"sqlite": sqliteFile, "postgres": func(t *testing.T) string { return pgtest.Private(t).URL }} {
-		t.Run(name, func(t *testing.T) {
-			s := start(t, nil, "-db", db(t), "-token", token)
-			draft := string(must(os.ReadFile("draft.json")))
-			ship := func(draft string) string {
-				publish := fmt.Sprintf(`{"agentId": "desk", "expectedContentHash": %q}`, s.api("saveDraft", draft).ContentHash)
-				s.post("/v1/publish", token, publish, http.StatusConflict)
-				run := fmt.Sprintf(`{"agentId": "desk", "runId": %q}`, s.api("testDraft", `{"agentId": "desk"}`).RunID)
-				s.await("getTestRun", run, `"endedAt"`)
-				return s.api("publish", publish).ReleaseID
-			}
-			first, second := ship(draft), ship(strings.Replace(draft, "bicycle", "piano", 1))
-			s.api("setLiveRelease", fmt.Sprintf(`{"agentId": "desk", "releaseId": %q, "expectedLiveReleaseId": %q}`, first, second))
+	onEachDatabase(t, func(t *testing.T, db string) {
+		s := start(t, nil, "-db", db, "-token", token)
+		draft := string(must(os.ReadFile("draft.json")))
+		ship := func(draft string) string {
+			publish := fmt.Sprintf(`{"agentId": "desk", "expectedContentHash": %q}`, s.api("saveDraft", draft).ContentHash)
+			s.post("/v1/publish", token, publish, http.StatusConflict)
+			run := fmt.Sprintf(`{"agentId": "desk", "runId": %q}`, s.api("testDraft", `{"agentId": "desk"}`).RunID)
+			s.await("getTestRun", run, `"endedAt"`)
+			return s.api("publish", publish).ReleaseID
+		}
+		first, second := ship(draft), ship(strings.Replace(draft, "bicycle", "piano", 1))
+		s.api("setLiveRelease", fmt.Sprintf(`{"agentId": "desk", "releaseId": %q, "expectedLiveReleaseId": %q}`, first, second))
 
-			s.say("m1", "remind me")
-			contains(t, <-s.stdout, `"text":"I will remind you in an hour."`)
-			contains(t, s.await("getMessageFate", fate("m1"), "answered"), first)
-			monitor := s.api("listMonitors", `{}`).Monitors[0].MonitorID
-			s.await("cancelMonitor", fmt.Sprintf(`{"monitorId": %q}`, monitor), "cancelled")
+		s.say("m1", "remind me")
+		contains(t, <-s.stdout, `"text":"I will remind you in an hour."`)
+		contains(t, s.await("getMessageFate", fate("m1"), "answered"), first)
+		monitor := s.api("listMonitors", `{}`).Monitors[0].MonitorID
+		s.await("cancelMonitor", fmt.Sprintf(`{"monitorId": %q}`, monitor), "cancelled")
 
-			s.api("createConnection", `{"app": "demo", "connectionId": "cal"}`)
-			tool := s.api("createAppTool", `{"connectionId": "cal", "action": "free_times"}`).ToolID
-			s.await("tryAppTool", fmt.Sprintf(`{"toolId": %q, "values": {"day": "Monday"}}`, tool), "09:30")
+		s.api("createConnection", `{"app": "demo", "connectionId": "cal"}`)
+		tool := s.api("createAppTool", `{"connectionId": "cal", "action": "free_times"}`).ToolID
+		s.await("tryAppTool", fmt.Sprintf(`{"toolId": %q, "values": {"day": "Monday"}}`, tool), "09:30")
 
-			s.post("/webhook", token, `{"conversationId": "chat", "id": "m2", "author": "human", "text": "I have this."}`, http.StatusAccepted)
-			s.say("m3", "hello?")
-			session := must(mcp.NewClient(&mcp.Implementation{Name: "test"}, nil).Connect(t.Context(),
-				&mcp.StreamableClientTransport{Endpoint: s.url + "/mcp", HTTPClient: &http.Client{Transport: asOwner{}}}, nil))
-			defer session.Close()
-			result := must(session.CallTool(t.Context(), &mcp.CallToolParams{Name: "getMessageFate", Arguments: json.RawMessage(fate("m3"))}))
-			contains(t, string(must(json.Marshal(result.StructuredContent))), `"reason":"paused"`)
-			s.stop()
-		})
-	}
+		s.post("/webhook", token, `{"conversationId": "chat", "id": "m2", "author": "human", "text": "I have this."}`, http.StatusAccepted)
+		s.say("m3", "hello?")
+		session := must(mcp.NewClient(&mcp.Implementation{Name: "test"}, nil).Connect(t.Context(),
+			&mcp.StreamableClientTransport{Endpoint: s.url + "/mcp", HTTPClient: &http.Client{Transport: asOwner{}}}, nil))
+		defer session.Close()
+		result := must(session.CallTool(t.Context(), &mcp.CallToolParams{Name: "getMessageFate", Arguments: json.RawMessage(fate("m3"))}))
+		contains(t, string(must(json.Marshal(result.StructuredContent))), `"reason":"paused"`)
+		s.stop()
+	})
 }
 
 func TestNothingIsOpenByDefault(t *testing.T) {
@@ -137,6 +136,26 @@ func TestShutdownFinishesTheTurnAndKeepsWhatWaits(t *testing.T) {
 	if len(asked) != 1 || len(sent) != 1 {
 		t.Errorf("after the restart the model was asked %d times and %d replies left, want 1 and 1", len(asked), len(sent))
 	}
+}
+
+// onEachDatabase runs f on a new SQLite file and, if $SERVICE_TEST_POSTGRES has
+// the URL of a server, on a new database there.
+func onEachDatabase(t *testing.T, f func(t *testing.T, db string)) {
+	t.Run("sqlite", func(t *testing.T) { f(t, sqliteFile(t)) })
+	t.Run("postgres", func(t *testing.T) {
+		u := must(url.Parse(os.Getenv("SERVICE_TEST_POSTGRES")))
+		if u.Scheme == "" {
+			t.Skip("$SERVICE_TEST_POSTGRES is not set")
+		}
+		server, name := must(openPostgres(u.String())), "service_"+strings.ToLower(rand.Text())
+		must(server.ExecContext(t.Context(), "CREATE DATABASE "+name))
+		t.Cleanup(func() {
+			defer server.Close()
+			must(server.ExecContext(context.Background(), "DROP DATABASE "+name+" WITH (FORCE)"))
+		})
+		u.Path = name
+		f(t, u.String())
+	})
 }
 
 func sqliteFile(t *testing.T) string { return filepath.Join(t.TempDir(), "bot.db") }

@@ -16,7 +16,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/turnkeep/turnkeep/internal/pgtest"
+	"go.uber.org/goleak"
 )
 
 const token = "owner-token"
@@ -27,7 +27,7 @@ func TestMain(m *testing.M) {
 		main()
 		return
 	}
-	pgtest.Main(m)
+	goleak.VerifyTestMain(m)
 }
 
 // A process is the service, running.
