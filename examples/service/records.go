@@ -26,7 +26,7 @@ const createRecords = `CREATE TABLE IF NOT EXISTS records (
 // records is the host's own data, as [action.Documents]. Its SQL suits both databases.
 type records struct {
 	db       *sql.DB
-	monitors *monitor.Monitors
+	monitors *monitor.Service
 }
 
 func (r *records) Get(ctx context.Context, tenant, itemType, id string) (json.RawMessage, error) {
