@@ -31,8 +31,9 @@ type Action struct {
 	Unevaluated []string
 
 	// Run does the work. A write that fails with [ErrUnknown], a timeout, a
-	// cancellation or a panic has an unknown outcome. One that fails with a
-	// [*NotSentError] may run again; any other failure is final for the turn.
+	// network error, a cancellation or a panic has an unknown outcome. One that
+	// fails with a [*NotSentError] may run again; any other failure is final for
+	// the turn.
 	Run func(ctx context.Context, input json.RawMessage) (json.RawMessage, error)
 }
 

@@ -6,8 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"syscall"
 
 	"github.com/turnkeep/turnkeep/internal/canon"
 	"github.com/turnkeep/turnkeep/internal/contain"
@@ -131,14 +129,8 @@ func recordable(out json.RawMessage) (json.RawMessage, error) {
 	return out, nil
 }
 
-// interrupted reports whether err came before the other side's answer did.
+// interrupted reports whether err leaves open what the action did.
 func interrupted(err error) bool {
-	var timeout interface{ Timeout() bool }
 	_, panicked := errors.AsType[*contain.PanicError](err)
-	for _, cut := range []error{ErrUnknown, ErrUnavailable, ErrFenced, context.Canceled, io.EOF, io.ErrUnexpectedEOF, syscall.ECONNRESET} {
-		if errors.Is(err, cut) {
-			return true
-		}
-	}
-	return panicked || errors.As(err, &timeout) && timeout.Timeout()
+	return panicked || contain.Unanswered(err) || errors.Is(err, ErrUnknown) || errors.Is(err, ErrUnavailable) || errors.Is(err, ErrFenced)
 }

@@ -6,9 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
+	"net/url"
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -108,6 +111,26 @@ func TestBadEffectsAreRefused(t *testing.T) {
 	}), "hi")
 	if err != nil || len(c.Sender.Sent()) > 0 {
 		t.Errorf("got %v and sent %q, want neither", err, c.Sender.Texts())
+	}
+}
+
+func TestAWriteWithoutAnAnswerIsUnknown(t *testing.T) {
+	for cause, want := range map[error]bool{
+		&net.OpError{Op: "write", Err: syscall.EPIPE}:            true,
+		&url.Error{Op: "Post", Err: errors.New("http2: GOAWAY")}: true,
+		&url.Error{Op: "parse", Err: errors.New("invalid port")}: false,
+		io.ErrUnexpectedEOF: true,
+		errBroken:           false,
+	} {
+		var runs atomic.Int64
+		var c agenttest.Conversation
+		err := c.Say(t.Context(), agent.Func(func(ctx context.Context, turn *agent.Turn) error {
+			_, err := turn.Call(ctx, probe(agent.Action{}, &runs, cause), nil)
+			return err
+		}), "hi")
+		if err == nil || errors.Is(err, agent.ErrUnknown) != want {
+			t.Errorf("after %v: got %v, want unknown to be %t", cause, err, want)
+		}
 	}
 }
 

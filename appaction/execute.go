@@ -5,9 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"io"
-	"net"
-	"net/url"
 	"time"
 
 	"github.com/turnkeep/turnkeep/agent"
@@ -161,9 +158,5 @@ func (c *call) classify(err error, late bool) *failure {
 
 // interrupted reports whether err came in place of the app's answer.
 func interrupted(err error) bool {
-	var timeout interface{ Timeout() bool }
-	_, inNetwork := errors.AsType[*net.OpError](err)
-	_, inRequest := errors.AsType[*url.Error](err)
-	return inNetwork || inRequest || errors.As(err, &timeout) && timeout.Timeout() ||
-		isAny(err, agent.ErrUnknown, agent.ErrUnavailable, agent.ErrFenced, context.Canceled, io.EOF, io.ErrUnexpectedEOF)
+	return contain.Unanswered(err) || isAny(err, agent.ErrUnknown, agent.ErrUnavailable, agent.ErrFenced)
 }

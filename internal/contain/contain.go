@@ -6,8 +6,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"net"
+	"net/url"
 	"runtime/debug"
+	"slices"
 	"strings"
+	"syscall"
 )
 
 // A PanicError is a panic that was turned into an error.
@@ -37,6 +42,19 @@ func Text(err error) string {
 	const limit = 2000
 	text := err.Error()
 	return strings.ToValidUTF8(text[:min(len(text), limit)], "\uFFFD")
+}
+
+// Unanswered reports whether err came in place of another system's answer: a
+// timeout, a cancellation or a failure of the network. Even a failure to dial
+// counts, since it may be that of a redirect after the request was served.
+func Unanswered(err error) bool {
+	if e, ok := errors.AsType[*url.Error](err); ok {
+		return e.Op != "parse"
+	}
+	var timeout interface{ Timeout() bool }
+	_, inNetwork := errors.AsType[*net.OpError](err)
+	return inNetwork || errors.As(err, &timeout) && timeout.Timeout() ||
+		slices.ContainsFunc([]error{context.Canceled, io.EOF, io.ErrUnexpectedEOF, syscall.ECONNRESET}, func(cut error) bool { return errors.Is(err, cut) })
 }
 
 // Shield returns a context that ends when ctx does, unless the cause is spared.
