@@ -126,7 +126,7 @@ func (s *Service) pair(ctx context.Context, tenant, agentID string, pick func(*e
 
 func (h *head) side(v version) (side, error) {
 	s := side{headers: headers{{}: nil}}
-	def, err := v.hide(labels{}, func(u definition.HeaderUse) string {
+	def, err := v.hide(labels{}, func(u headerUse) string {
 		mask := h.valueMask(u)
 		for _, at := range []place{{}, {owner: u.Owner}, {u.Owner, u.Endpoint}} {
 			s.headers[at] = append(s.headers[at], mask)

@@ -62,7 +62,7 @@ func newContent(def definition.Definition) (*content, error) {
 		return nil, err
 	}
 	// What could not be hidden could not be read back.
-	_, err = def.MapHeaders(func(u definition.HeaderUse) (json.RawMessage, error) { return u.Value, nil })
+	_, err = mapHeaders(&def, func(u headerUse) (json.RawMessage, error) { return u.Value, nil })
 	return c, err
 }
 

@@ -21,24 +21,24 @@ var maskPattern = regexp.MustCompile(`hidden:[0-9a-f]{16}`)
 // mask returns what a reader sees of a header. It is a keyed hash of endpoint,
 // name and value, so it finds its value again wherever its step has moved to,
 // and finds nothing once it points somewhere else.
-func (h *head) mask(u definition.HeaderUse) string {
+func (h *head) mask(u headerUse) string {
 	value, _ := canon.JSON(u.Value) // saving has checked it
 	return "[hidden:" + h.sign("header", u.Endpoint, strings.ToLower(u.Name), string(value))[:16] + "]"
 }
 
 // valueMask changes only with the header itself, which suits a comparison.
-func (h *head) valueMask(u definition.HeaderUse) string {
+func (h *head) valueMask(u headerUse) string {
 	u.Endpoint = ""
 	return h.mask(u)
 }
 
 // hide returns the definition with its header values masked.
-func (v version) hide(l labels, mask func(definition.HeaderUse) string) (*definition.Definition, error) {
+func (v version) hide(l labels, mask func(headerUse) string) (*definition.Definition, error) {
 	def, err := v.decode(l)
 	if err != nil {
 		return nil, err
 	}
-	return def.MapHeaders(func(u definition.HeaderUse) (json.RawMessage, error) { return json.Marshal(mask(u)) })
+	return mapHeaders(def, func(u headerUse) (json.RawMessage, error) { return json.Marshal(mask(u)) })
 }
 
 // unmask returns the content of a save with the value of each mask put back.
@@ -54,7 +54,7 @@ func (s *Service) unmask(ctx context.Context, tenant string, req SaveRequest) (*
 	}
 	known := map[string]json.RawMessage{}
 	learn := func(v version) error {
-		_, err := v.hide(labels{}, func(u definition.HeaderUse) string {
+		_, err := v.hide(labels{}, func(u headerUse) string {
 			known[d.mask(u)] = u.Value
 			return ""
 		})
@@ -63,7 +63,7 @@ func (s *Service) unmask(ctx context.Context, tenant string, req SaveRequest) (*
 	if err := learn(d.version); err != nil {
 		return nil, err
 	}
-	def, err := req.Definition.MapHeaders(func(u definition.HeaderUse) (json.RawMessage, error) {
+	def, err := mapHeaders(req.Definition, func(u headerUse) (json.RawMessage, error) {
 		var mask string
 		if json.Unmarshal(u.Value, &mask) != nil || mask != "["+maskPattern.FindString(mask)+"]" || mask == "[]" {
 			return u.Value, nil

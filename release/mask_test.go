@@ -58,6 +58,19 @@ func TestNoReadShowsAHeaderValue(t *testing.T) {
 	equal(t, h.save(saved.Definition).ContentHash, saved.ContentHash)
 }
 
+func TestHeadersAreHiddenUnderAMiscasedKeyAndOnlyInACopy(t *testing.T) {
+	h := newHost(t)
+	def := edit(saying("one", booking("https://crm.example", `{"X-Key": "hunter2"}`)), `"headers"`, `"Headers"`)
+	saved := h.save(def)
+	if text := string(must(json.Marshal(saved))); strings.Contains(text, "hunter") {
+		t.Errorf("a value shows in %s", text)
+	}
+	equal(t, h.save(saved.Definition).ContentHash, saved.ContentHash)
+	if text := string(must(json.Marshal(def))); !strings.Contains(text, `"Headers":{"X-Key":"hunter2"}`) {
+		t.Errorf("saving changed the caller's definition to %s", text)
+	}
+}
+
 func TestHeaderValuesFollowTheLiveRelease(t *testing.T) {
 	got := make(chan string, 1)
 	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { got <- r.Header.Get("X-Key") }))

@@ -73,7 +73,7 @@ func TestAnErasedAgentLeavesNothingInCaches(t *testing.T) {
 	other := h.replica()
 	h.ship(saying("before"))
 	other.wantAnswer("before")
-	check(h.db.EraseTenant(h.ctx, tenant))
+	check(h.EraseTenant(h.ctx, tenant))
 	equal(t, h.ship(saying("after")).Number, 1)
 	other.wantAnswer("after")
 }

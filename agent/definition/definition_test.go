@@ -225,23 +225,6 @@ func TestEveryUseOfACredentialIsChecked(t *testing.T) {
 	}
 }
 
-func TestHeaderValuesCanBeHiddenAndPutBack(t *testing.T) {
-	def := must(definition.Parse(expand(secretive)))
-	values := map[string]json.RawMessage{}
-	hidden := must(def.MapHeaders(func(u definition.HeaderUse) (json.RawMessage, error) {
-		values[u.Owner+u.Endpoint+u.Name] = u.Value
-		return json.RawMessage(`"***"`), nil
-	}))
-	if text := string(must(json.Marshal(hidden))); strings.Contains(text, "hunter") {
-		t.Errorf("a value shows in %s", text)
-	}
-	restored := must(hidden.MapHeaders(func(u definition.HeaderUse) (json.RawMessage, error) { return values[u.Owner+u.Endpoint+u.Name], nil }))
-	original := must(definition.Parse(expand(secretive)))
-	if diff := cmp.Diff(original, restored) + cmp.Diff(original, def); diff != "" {
-		t.Error(diff)
-	}
-}
-
 func FuzzLoad(f *testing.F) {
 	for _, seed := range [][]byte{expand(faulty), expand(secretive), must(os.ReadFile("testdata/desk.json")), must(os.ReadFile("testdata/desk.yaml"))} {
 		f.Add(seed)
@@ -250,11 +233,6 @@ func FuzzLoad(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		if _, err := b.Load(data); err != nil && !errors.Is(err, agent.ErrInvalid) && !errors.Is(err, agent.ErrTooLarge) {
 			t.Errorf("an error of no kind: %v", err)
-		}
-		if def, err := definition.Parse(data); err == nil {
-			if _, err := def.MapHeaders(func(u definition.HeaderUse) (json.RawMessage, error) { return u.Value, nil }); err != nil {
-				t.Error(err)
-			}
 		}
 	})
 }

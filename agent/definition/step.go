@@ -48,7 +48,7 @@ func (c *compiler) step(path, tool string, index int, def Step) step {
 	input := c.read(at, def.Input)
 	rules := templateRules{steps: index, unevaluated: a.Unevaluated, http: a.Name == action.HTTP}
 	s := step{input: c.template(at, input, rules), credential: def.Credential}
-	if isExpr(input) && (rules.http || len(a.Unevaluated) > 0) {
+	if input.IsExpr() && (rules.http || len(a.Unevaluated) > 0) {
 		// Or data could choose where a request goes, or supply an expression.
 		c.problem(at, "write out the fields of this action; each can be an expression")
 	}
@@ -66,7 +66,7 @@ func (c *compiler) step(path, tool string, index int, def Step) step {
 
 	if len(a.Schema) > 0 {
 		var err error
-		if s.schema, err = schema.Compile(a.Schema); c.check(path+".action", err) && !isExpr(input) {
+		if s.schema, err = schema.Compile(a.Schema); c.check(path+".action", err) && !input.IsExpr() {
 			c.fields(at, input, a, s.schema)
 		}
 	}

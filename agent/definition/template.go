@@ -39,10 +39,6 @@ type templateRules struct {
 	http        bool
 }
 
-func isExpr(n *document.Node) bool {
-	return n.Kind == '{' && len(n.Children) == 1 && n.Children[0].Key == "expr"
-}
-
 // torn reports whether n is what YAML makes of {expr: f(a, b)}, which would
 // otherwise be passed on as data.
 func torn(n *document.Node) bool {
@@ -50,7 +46,7 @@ func torn(n *document.Node) bool {
 	return len(n.Children) > 1 && strings.Count(text, "(") > strings.Count(text, ")")
 }
 
-func hasExpr(n *document.Node) bool { return isExpr(n) || slices.ContainsFunc(n.Children, hasExpr) }
+func hasExpr(n *document.Node) bool { return n.IsExpr() || slices.ContainsFunc(n.Children, hasExpr) }
 
 func (c *compiler) template(root string, input *document.Node, rules templateRules) *template {
 	t := new(template)
@@ -66,7 +62,7 @@ func (c *compiler) template(root string, input *document.Node, rules templateRul
 		if slices.Contains(verbatim, n) {
 			return append(out, n.JSON()...), true
 		}
-		if !isExpr(n) {
+		if !n.IsExpr() {
 			return out, false
 		}
 		isURL := rules.http && n == url

@@ -135,6 +135,11 @@ type Node struct {
 	Children []*Node
 }
 
+// IsExpr reports whether n stands for an expression: an object whose only key is expr.
+func (n *Node) IsExpr() bool {
+	return n.Kind == '{' && len(n.Children) == 1 && n.Children[0].Key == "expr"
+}
+
 // Field returns an object's field, or nil. n may be nil.
 func (n *Node) Field(key string) *Node {
 	if n != nil && n.Kind == '{' {

@@ -1,56 +1,20 @@
-package definition
+package release
 
 import (
-	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
 	"github.com/turnkeep/turnkeep/agent"
+	"github.com/turnkeep/turnkeep/agent/definition"
 	"github.com/turnkeep/turnkeep/internal/canon"
 	"github.com/turnkeep/turnkeep/internal/document"
 )
 
-type credentialUse struct {
-	path, name string
-	url        string // empty if it is known only at run time
-}
-
-func (c *compiler) usesCredential(path, name, url string) {
-	if name != "" {
-		c.credentials = append(c.credentials, credentialUse{path, name, url})
-	}
-}
-
-// Check is [Builder.Validate] for a tenant: it adds a problem for each use of a
-// credential that is missing, revoked or bound to another endpoint. An endpoint
-// that an expression chooses is checked only at run time. It fails if the vault does.
-func (b *Builder) Check(ctx context.Context, tenant string, def *Definition) ([]Problem, error) {
-	c := compiler{Builder: b}
-	c.program(def)
-	problems := c.found()
-	for _, use := range c.credentials {
-		_, err := agent.ResolveCredential(ctx, b.cfg.Credentials, tenant, use.name, use.url)
-		switch {
-		case err == nil || use.url == "" && errors.Is(err, agent.ErrCredentialEndpoint):
-		case unusable(err):
-			problems = append(problems, Problem{Path: use.path, Message: err.Error()})
-		default:
-			return nil, err
-		}
-	}
-	return problems, nil
-}
-
-func unusable(err error) bool {
-	return errors.Is(err, agent.ErrCredentialMissing) || errors.Is(err, agent.ErrCredentialRevoked) || errors.Is(err, agent.ErrCredentialEndpoint)
-}
-
-// A HeaderUse is one header of a step or an MCP server.
-type HeaderUse struct {
+// A headerUse is one header of a step or an MCP server.
+type headerUse struct {
 	Path string // such as tools[0].steps[1].input.headers.X-Key
 
 	// Owner is the list that the step is in, or the server, wherever that has
@@ -62,9 +26,9 @@ type HeaderUse struct {
 	Value    json.RawMessage // may be an expression
 }
 
-// MapHeaders returns a copy of d in which f has replaced each header's value,
+// mapHeaders returns a copy of d in which f has replaced each header's value,
 // to hide it or to put it back. d need not be valid.
-func (d *Definition) MapHeaders(f func(HeaderUse) (json.RawMessage, error)) (*Definition, error) {
+func mapHeaders(d *definition.Definition, f func(headerUse) (json.RawMessage, error)) (*definition.Definition, error) {
 	m, out := headerMapper{f: f}, *d
 	out.PreActions = m.steps("preActions", "preActions", d.PreActions)
 	out.Tools = slices.Clone(d.Tools)
@@ -72,7 +36,7 @@ func (d *Definition) MapHeaders(f func(HeaderUse) (json.RawMessage, error)) (*De
 		out.Tools[i].Steps = m.steps(document.Index("tools", i)+".steps", "tool "+tool.Name, tool.Steps)
 	}
 	if s := d.StructuredOutput; s != nil {
-		out.StructuredOutput = &StructuredOutput{s.Schema, m.steps("structuredOutput.steps", "structuredOutput", s.Steps)}
+		out.StructuredOutput = &definition.StructuredOutput{Schema: s.Schema, Steps: m.steps("structuredOutput.steps", "structuredOutput", s.Steps)}
 	}
 	out.MCPServers = slices.Clone(d.MCPServers)
 	for i, s := range d.MCPServers {
@@ -86,11 +50,11 @@ func (d *Definition) MapHeaders(f func(HeaderUse) (json.RawMessage, error)) (*De
 
 // A headerMapper keeps its first error and does nothing after it.
 type headerMapper struct {
-	f   func(HeaderUse) (json.RawMessage, error)
+	f   func(headerUse) (json.RawMessage, error)
 	err error
 }
 
-func (m *headerMapper) value(use HeaderUse) (out json.RawMessage) {
+func (m *headerMapper) value(use headerUse) (out json.RawMessage) {
 	if m.err == nil {
 		if out, m.err = m.f(use); m.err == nil && !json.Valid(out) {
 			m.fail(use.Path, "JSON")
@@ -105,7 +69,7 @@ func (m *headerMapper) fail(path, want string) {
 	}
 }
 
-func (m *headerMapper) steps(path, owner string, steps []Step) []Step {
+func (m *headerMapper) steps(path, owner string, steps []definition.Step) []definition.Step {
 	steps = slices.Clone(steps)
 	for i, s := range steps {
 		if len(s.Input) > 0 {
@@ -131,24 +95,24 @@ func (m *headerMapper) input(path, owner string, raw json.RawMessage) json.RawMe
 			continue
 		}
 		at := document.Join(path, headers.Key)
-		if headers.Kind == '{' && !isExpr(headers) {
+		if headers.Kind == '{' && !headers.IsExpr() {
 			for _, h := range headers.Children {
-				h.Raw = m.value(HeaderUse{document.Join(at, h.Key), owner, endpoint, h.Key, h.JSON()})
+				h.Raw = m.value(headerUse{document.Join(at, h.Key), owner, endpoint, h.Key, h.JSON()})
 			}
 		} else {
-			headers.Raw = m.value(HeaderUse{at, owner, endpoint, "", headers.JSON()})
+			headers.Raw = m.value(headerUse{at, owner, endpoint, "", headers.JSON()})
 		}
 		raw = input.JSON()
 	}
 	return raw
 }
 
-func (m *headerMapper) server(path string, s MCPServer) map[string]string {
+func (m *headerMapper) server(path string, s definition.MCPServer) map[string]string {
 	headers := maps.Clone(s.Headers)
 	for _, name := range slices.Sorted(maps.Keys(headers)) {
 		at, text := document.Join(path, name), headers[name]
 		value, _ := json.Marshal(text) // a string always encodes
-		if json.Unmarshal(m.value(HeaderUse{at, "mcp " + s.Name, s.URL, name, value}), &text) != nil {
+		if json.Unmarshal(m.value(headerUse{at, "mcp " + s.Name, s.URL, name, value}), &text) != nil {
 			m.fail(at, "text")
 		}
 		headers[name] = text
