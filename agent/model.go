@@ -3,10 +3,6 @@ package agent
 import (
 	"context"
 	"encoding/json"
-	"errors"
-	"fmt"
-	"net/http"
-	"time"
 
 	"github.com/turnkeep/turnkeep/internal/contain"
 )
@@ -112,59 +108,6 @@ func (u Usage) Total() int64 { return u.Input + u.Output }
 // Add returns the sum of u and v.
 func (u Usage) Add(v Usage) Usage {
 	return Usage{u.Input + v.Input, u.Output + v.Output, u.Cached + v.Cached, u.Reasoning + v.Reasoning}
-}
-
-// The kinds of [ModelError]. A request that exceeds the model's context window
-// has the kind [ErrTooLarge].
-var (
-	ErrModelOutage     = errors.New("the model is unavailable")
-	ErrModelRateLimit  = errors.New("the model's rate limit or quota is reached")
-	ErrModelCredential = errors.New("the model's provider refused the credential")
-	ErrModelRejected   = errors.New("the model's provider rejected the request")
-)
-
-// A ModelError is a provider's failure. [errors.Is] matches its kind.
-type ModelError struct {
-	Kind       error
-	Status     int           // the HTTP status, if there was an answer
-	RetryAfter time.Duration // the wait that the provider asked for, if any
-	Err        error         // the cause; it holds no credential
-}
-
-func (e *ModelError) Error() string {
-	text := e.Kind.Error()
-	if e.Status != 0 {
-		text += fmt.Sprintf(" (HTTP %d)", e.Status)
-	}
-	if e.Err != nil {
-		text += ": " + e.Err.Error()
-	}
-	return text
-}
-
-// Is reports whether target is the error's kind.
-func (e *ModelError) Is(target error) bool { return errors.Is(e.Kind, target) }
-
-func (e *ModelError) Unwrap() error { return e.Err }
-
-// A Provider makes the models that definitions name.
-type Provider struct {
-	// BaseURL is the endpoint of a model that names none, and so the one that
-	// its credential must be bound to. It is empty if there is no network.
-	BaseURL string
-
-	// New is cheap and makes no request, so it can be called with a freshly
-	// resolved key for each one.
-	New func(ModelConfig) (Model, error)
-}
-
-// A ModelConfig says which model to use and how to reach it. Nothing is taken
-// from the environment.
-type ModelConfig struct {
-	Name    string       `json:"name"`
-	BaseURL string       `json:"baseUrl,omitempty"` // empty means the provider's own
-	Key     string       `json:"-"`                 // empty sends none
-	Client  *http.Client `json:"-"`                 // nil means [http.DefaultClient]
 }
 
 // A NamedModel is a [Model] that tells interceptors whose it is, so that even a
