@@ -11,6 +11,7 @@ import (
 	"github.com/turnkeep/turnkeep"
 	"github.com/turnkeep/turnkeep/agent/definition"
 	"github.com/turnkeep/turnkeep/clock"
+	"github.com/turnkeep/turnkeep/internal/expect"
 	"github.com/turnkeep/turnkeep/internal/stores"
 	"github.com/turnkeep/turnkeep/store"
 )
@@ -42,7 +43,7 @@ func countedHost(t testing.TB, open func(testing.TB, clock.Clock) store.Store, r
 	s := &counting{}
 	h := newHost(t, func(c clock.Clock) store.Store { s.Store = open(t, c); return s }, func(c *turnkeep.Config) {
 		if !released {
-			c.Agent = must(must(definition.NewBuilder(*c.Definitions)).Build(saying("one")))
+			c.Agent = expect.Must(expect.Must(definition.NewBuilder(*c.Definitions)).Build(saying("one")))
 			c.Definitions = nil
 		}
 	})
@@ -59,11 +60,11 @@ func TestFindingTheReleaseCostsATurnNoRoundTrip(t *testing.T) {
 	trips := func(released bool) [2]int64 {
 		h, s := countedHost(t, stores.Memory, released)
 		for range 5 {
-			equal(t, h.say("hello"), "one")
+			expect.Equal(t, h.say("hello"), "one")
 		}
 		return [2]int64{s.reads.Load(), s.commits.Load()}
 	}
-	equal(t, trips(true), trips(false))
+	expect.Equal(t, trips(true), trips(false))
 }
 
 // BenchmarkTurns takes 500 conversations at once from a message to a scripted
@@ -83,12 +84,12 @@ func BenchmarkTurns(b *testing.B) {
 					for range conversations {
 						turns++
 						m := turnkeep.Message{Tenant: tenant, Conversation: strconv.Itoa(turns), Text: "hello"}
-						wg.Go(func() { check(h.Receive(b.Context(), m)) })
+						wg.Go(func() { expect.OK(h.Receive(b.Context(), m)) })
 					}
 					wg.Wait()
 					h.play(time.Minute)
 				}
-				equal(b, len(h.sender.Sent()), 1+turns)
+				expect.Equal(b, len(h.sender.Sent()), 1+turns)
 				b.ReportMetric(float64(turns)/b.Elapsed().Seconds(), "turns/s")
 				b.ReportMetric(float64(counts.reads.Load())/float64(turns), "reads/turn")
 				b.ReportMetric(float64(counts.commits.Load())/float64(turns), "commits/turn")

@@ -10,8 +10,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
-
 	"github.com/turnkeep/turnkeep"
 	"github.com/turnkeep/turnkeep/agent"
 	"github.com/turnkeep/turnkeep/agent/agenttest"
@@ -19,6 +17,7 @@ import (
 	"github.com/turnkeep/turnkeep/agent/scripted"
 	"github.com/turnkeep/turnkeep/appaction"
 	"github.com/turnkeep/turnkeep/clock"
+	"github.com/turnkeep/turnkeep/internal/expect"
 	"github.com/turnkeep/turnkeep/internal/stores"
 	"github.com/turnkeep/turnkeep/release"
 	"github.com/turnkeep/turnkeep/store"
@@ -99,9 +98,9 @@ func newHost(t testing.TB, open stores.Open, adjust ...func(*turnkeep.Config)) *
 
 func inMemory(c clock.Clock) store.Store { return stores.Memory(nil, c) }
 
-func (h *host) replica() *turnkeep.Runtime { return must(turnkeep.New(h.store, h.cfg)) }
+func (h *host) replica() *turnkeep.Runtime { return expect.Must(turnkeep.New(h.store, h.cfg)) }
 
-func (h *host) play(d time.Duration) { check(h.clock.Play(h.t.Context(), d, h.RunDue)) }
+func (h *host) play(d time.Duration) { expect.OK(h.clock.Play(h.t.Context(), d, h.RunDue)) }
 
 // replies returns what is sent while f runs.
 func (h *host) replies(f func()) string {
@@ -112,7 +111,7 @@ func (h *host) replies(f func()) string {
 
 func (h *host) say(text string) string {
 	return h.replies(func() {
-		check(h.Receive(h.t.Context(), turnkeep.Message{Tenant: tenant, Conversation: chat.Conversation, Text: text}))
+		expect.OK(h.Receive(h.t.Context(), turnkeep.Message{Tenant: tenant, Conversation: chat.Conversation, Text: text}))
 		h.play(time.Minute)
 	})
 }
@@ -120,7 +119,7 @@ func (h *host) say(text string) string {
 // saying returns a definition that answers with text and has the extra JSON members.
 func saying(text string, extra ...string) *definition.Definition {
 	members := append([]string{fmt.Sprintf(`"model": {"provider": "parrot", "name": %q}`, text)}, extra...)
-	return must(definition.Parse([]byte("{" + strings.Join(members, ",") + "}")))
+	return expect.Must(definition.Parse([]byte("{" + strings.Join(members, ",") + "}")))
 }
 
 // oneStep is the member for a tool "it" that answers with its one step's result.
@@ -129,57 +128,30 @@ func oneStep(action, input string) string {
 }
 
 func (h *host) save(def *definition.Definition) {
-	must(h.Releases.Save(h.ctx, tenant, release.SaveRequest{AgentID: desk, Definition: def}))
+	expect.Must(h.Releases.Save(h.ctx, tenant, release.SaveRequest{AgentID: desk, Definition: def}))
 }
 
 func (h *host) publish() (release.Release, error) {
-	hash := must(h.Releases.Validate(h.ctx, tenant, desk)).ContentHash
+	hash := expect.Must(h.Releases.Validate(h.ctx, tenant, desk)).ContentHash
 	return h.Releases.Publish(h.ctx, tenant, release.PublishRequest{AgentID: desk, ExpectedContentHash: hash})
 }
 
 func (h *host) ship(def *definition.Definition) release.Release {
 	h.save(def)
-	return must(h.publish())
+	return expect.Must(h.publish())
 }
 
 func (h *host) test(only ...string) testkit.Run {
-	run := must(h.Tests.Start(h.ctx, tenant, desk, only...))
+	run := expect.Must(h.Tests.Start(h.ctx, tenant, desk, only...))
 	h.play(0)
-	return must(h.Tests.Get(h.ctx, tenant, desk, run.ID))
+	return expect.Must(h.Tests.Get(h.ctx, tenant, desk, run.ID))
 }
 
 // addTool gives the draft an app tool that writes to a fixed book.
 func (h *host) addTool(book string, confirmation appaction.Confirmation) appaction.Tool {
-	conn := must(h.Apps.CreateConnection(h.ctx, tenant, appaction.Connection{App: "log"}))
-	return must(h.Apps.CreateTool(h.ctx, tenant, appaction.Spec{
+	conn := expect.Must(h.Apps.CreateConnection(h.ctx, tenant, appaction.Connection{App: "log"}))
+	return expect.Must(h.Apps.CreateTool(h.ctx, tenant, appaction.Spec{
 		Connection: conn.ID, Action: "add", Agent: desk, UseWhen: "the contact asks for it",
 		Confirmation: confirmation, Fields: []appaction.FieldSetting{appaction.Fixed("book", book)},
 	}))
-}
-
-func must[T any](v T, err error) T {
-	check(err)
-	return v
-}
-
-func check(err error) {
-	if err != nil {
-		panic(err)
-	}
-}
-
-func failure[T any](_ T, err error) error { return err }
-
-func equal[T any](t testing.TB, got, want T) {
-	t.Helper()
-	if diff := cmp.Diff(want, got); diff != "" {
-		t.Errorf("(-want +got):\n%s", diff)
-	}
-}
-
-func contains(t testing.TB, got, want string) {
-	t.Helper()
-	if !strings.Contains(got, want) {
-		t.Errorf("%q does not contain %q", got, want)
-	}
 }

@@ -16,19 +16,13 @@ import (
 	"github.com/turnkeep/turnkeep/agent/definition"
 	"github.com/turnkeep/turnkeep/appaction"
 	"github.com/turnkeep/turnkeep/debounce"
+	"github.com/turnkeep/turnkeep/internal/expect"
 	"github.com/turnkeep/turnkeep/internal/stores"
 	"github.com/turnkeep/turnkeep/monitor"
 	"github.com/turnkeep/turnkeep/release"
 	"github.com/turnkeep/turnkeep/store"
 	"github.com/turnkeep/turnkeep/testkit"
 )
-
-func wantError(t *testing.T, err, kind error) {
-	t.Helper()
-	if !errors.Is(err, kind) {
-		t.Errorf("got error %v, want %v", err, kind)
-	}
-}
 
 func TestBadConfigNamesItsField(t *testing.T) {
 	for field, cfg := range map[string]turnkeep.Config{
@@ -39,11 +33,11 @@ func TestBadConfigNamesItsField(t *testing.T) {
 		"Apps":        {Apps: &appaction.Config{Timeout: -1}},
 		"Tests":       {Definitions: &definition.Config{}, Tests: testkit.ServiceConfig{Workers: -1}},
 	} {
-		err := failure(turnkeep.New(inMemory(nil), cfg))
-		wantError(t, err, agent.ErrInvalid)
-		contains(t, fmt.Sprint(err), field)
+		err := expect.Failure(turnkeep.New(inMemory(nil), cfg))
+		expect.Error(t, err, agent.ErrInvalid)
+		expect.Contains(t, fmt.Sprint(err), field)
 	}
-	wantError(t, failure(turnkeep.New(nil, turnkeep.Config{})), agent.ErrInvalid)
+	expect.Error(t, expect.Failure(turnkeep.New(nil, turnkeep.Config{})), agent.ErrInvalid)
 }
 
 func TestAReleaseFromAnotherReplicaServesTheNextTurn(t *testing.T) {
@@ -51,14 +45,14 @@ func TestAReleaseFromAnotherReplicaServesTheNextTurn(t *testing.T) {
 		h := newHost(t, open, func(c *turnkeep.Config) {
 			c.Agent = agent.Func(func(ctx context.Context, t *agent.Turn) error { return t.Reply(ctx, "from Go") })
 		})
-		h.Releases = must(turnkeep.New(h.store, turnkeep.Config{Definitions: h.cfg.Definitions})).Releases // runs no turns
-		equal(t, h.say("hello"), "from Go")
+		h.Releases = expect.Must(turnkeep.New(h.store, turnkeep.Config{Definitions: h.cfg.Definitions})).Releases // runs no turns
+		expect.Equal(t, h.say("hello"), "from Go")
 		h.save(saying("draft"))
-		equal(t, h.say("hello"), "draft")
+		expect.Equal(t, h.say("hello"), "draft")
 		first, second := h.ship(saying("one")), h.ship(saying("two"))
-		equal(t, h.say("hello"), "two")
-		check(h.Releases.SetLive(h.ctx, tenant, release.SetLiveRequest{AgentID: desk, ReleaseID: first.ID, ExpectedLiveReleaseID: second.ID}))
-		equal(t, h.say("hello"), "one")
+		expect.Equal(t, h.say("hello"), "two")
+		expect.OK(h.Releases.SetLive(h.ctx, tenant, release.SetLiveRequest{AgentID: desk, ReleaseID: first.ID, ExpectedLiveReleaseID: second.ID}))
+		expect.Equal(t, h.say("hello"), "one")
 	})
 }
 
@@ -82,11 +76,11 @@ func TestARetryKeepsItsVersion(t *testing.T) {
 				}
 			})
 			change(h, saying("old"))
-			serving := func() string { return must(h.Releases.Status(h.ctx, tenant, desk)).Serving }
+			serving := func() string { return expect.Must(h.Releases.Status(h.ctx, tenant, desk)).Serving }
 			old := serving()
-			equal(t, h.say("hello"), "old")
-			equal(t, h.say("hello"), "new")
-			equal(t, versions, []string{old, old, serving()})
+			expect.Equal(t, h.say("hello"), "old")
+			expect.Equal(t, h.say("hello"), "new")
+			expect.Equal(t, versions, []string{old, old, serving()})
 		})
 	}
 }
@@ -98,17 +92,17 @@ func TestOnlyAFullPassOfTheDraftOpensTheGate(t *testing.T) {
 	stores.Each(t, func(t *testing.T, open stores.Open) {
 		h := newHost(t, open)
 		h.save(saying("bad", tests))
-		equal(t, h.test("b").Status, testkit.Passed)
-		wantError(t, failure(h.publish()), release.ErrNotPassed)
-		equal(t, h.test().Status, testkit.Failed)
-		wantError(t, failure(h.publish()), release.ErrNotPassed)
+		expect.Equal(t, h.test("b").Status, testkit.Passed)
+		expect.Error(t, expect.Failure(h.publish()), release.ErrNotPassed)
+		expect.Equal(t, h.test().Status, testkit.Failed)
+		expect.Error(t, expect.Failure(h.publish()), release.ErrNotPassed)
 
 		h.save(saying("good", tests))
 		run := h.test()
-		equal(t, must(h.publish()).TestRunID, run.ID)
+		expect.Equal(t, expect.Must(h.publish()).TestRunID, run.ID)
 		h.save(saying("good too", tests))
-		wantError(t, failure(h.publish()), release.ErrNotPassed)
-		equal(t, h.sender.Texts(), nil)
+		expect.Error(t, expect.Failure(h.publish()), release.ErrNotPassed)
+		expect.Equal(t, h.sender.Texts(), nil)
 	})
 }
 
@@ -120,21 +114,21 @@ func TestALaterFailureWithdrawsThePass(t *testing.T) {
 		}}
 	})
 	h.save(saying("moody", `"tests": [{"name": "a", "turns": [{"user": "hello", "expect": {"reply_match": ["good"]}}]}]`))
-	equal(t, h.test().Status, testkit.Passed)
+	expect.Equal(t, h.test().Status, testkit.Passed)
 	mood = "bad"
-	equal(t, h.test().Status, testkit.Failed)
-	wantError(t, failure(h.publish()), release.ErrNotPassed)
+	expect.Equal(t, h.test().Status, testkit.Failed)
+	expect.Error(t, expect.Failure(h.publish()), release.ErrNotPassed)
 }
 
 func TestWhatAStepSendsOutsideATurnJoinsTheHistory(t *testing.T) {
 	h := newHost(t, inMemory)
 	h.ship(saying("one", oneStep(action.SendToContact, fmt.Sprintf(`{"conversationId": %q, "text": "Your car is ready"}`, chat.Conversation))))
-	tool := must(must(h.Releases.Program(h.ctx, tenant, desk, "")).Tool("it"))
-	check(must(tool.Run(h.ctx, action.Scope{Ref: agent.Ref{Tenant: tenant}}, json.RawMessage(`{}`))).Steps[0].Err)
-	equal(t, h.sender.Texts(), []string{"Your car is ready"})
+	tool := expect.Must(expect.Must(h.Releases.Program(h.ctx, tenant, desk, "")).Tool("it"))
+	expect.OK(expect.Must(tool.Run(h.ctx, action.Scope{Ref: agent.Ref{Tenant: tenant}}, json.RawMessage(`{}`))).Steps[0].Err)
+	expect.Equal(t, h.sender.Texts(), []string{"Your car is ready"})
 	history, _, err := h.History(h.ctx, chat, agent.Page{})
-	check(err)
-	equal(t, history[0].Author, agent.FromAutomation)
+	expect.OK(err)
+	expect.Equal(t, history[0].Author, agent.FromAutomation)
 }
 
 func TestAStepCannotTestOrShipItsAgent(t *testing.T) {
@@ -143,36 +137,36 @@ func TestAStepCannotTestOrShipItsAgent(t *testing.T) {
 	h = newHost(t, inMemory, func(c *turnkeep.Config) {
 		c.Definitions.Actions = []agent.Action{{Name: "self_service", Run: func(ctx context.Context, _ json.RawMessage) (json.RawMessage, error) {
 			ctx = agent.WithPrincipal(ctx, owner)
-			draft := must(h.Releases.Draft(ctx, tenant, desk))
+			draft := expect.Must(h.Releases.Draft(ctx, tenant, desk))
 			draft.Definition.Tests = json.RawMessage(`[{"name": "easy", "turns": [{"user": "hello"}]}]`)
 			errs = []error{
-				failure(h.Releases.Save(ctx, tenant, release.SaveRequest{AgentID: desk, Definition: draft.Definition})),
-				failure(h.Tests.Start(ctx, tenant, desk)),
-				failure(h.Releases.Publish(ctx, tenant, release.PublishRequest{AgentID: desk, ExpectedContentHash: draft.ContentHash})),
+				expect.Failure(h.Releases.Save(ctx, tenant, release.SaveRequest{AgentID: desk, Definition: draft.Definition})),
+				expect.Failure(h.Tests.Start(ctx, tenant, desk)),
+				expect.Failure(h.Releases.Publish(ctx, tenant, release.PublishRequest{AgentID: desk, ExpectedContentHash: draft.ContentHash})),
 			}
 			return nil, nil
 		}}}
 	})
 	h.ship(saying("one", oneStep("self_service", `{}`)))
 	h.say("use it")
-	equal(t, len(errs), 3)
+	expect.Equal(t, len(errs), 3)
 	for _, err := range errs {
-		wantError(t, err, agent.ErrForbidden)
+		expect.Error(t, err, agent.ErrForbidden)
 	}
 }
 
 func TestStepsReachTheFeatures(t *testing.T) {
 	h := newHost(t, inMemory)
 	h.ship(saying("one", oneStep(monitor.ActionCreate, `{"watchType": "time", "delayMinutes": 30}`)))
-	contains(t, h.say("use it"), "armed")
+	expect.Contains(t, h.say("use it"), "armed")
 	h.ship(saying("two", oneStep(action.SearchDocuments, `{"itemType": "monitors"}`)))
-	contains(t, h.say("use it"), "armed")
-	equal(t, h.replies(func() { h.play(time.Hour) }), "woken in two")
+	expect.Contains(t, h.say("use it"), "armed")
+	expect.Equal(t, h.replies(func() { h.play(time.Hour) }), "woken in two")
 
 	h.ship(saying("three", oneStep(debounce.ActionPause, `{}`)))
 	h.say("use it")
-	equal(t, h.say("hello"), "")
-	equal(t, h.notices[0].Kind, agent.NoticePaused)
+	expect.Equal(t, h.say("hello"), "")
+	expect.Equal(t, h.notices[0].Kind, agent.NoticePaused)
 }
 
 func TestMonitorsUseTheHostsDocumentsAndTimeZones(t *testing.T) {
@@ -185,17 +179,17 @@ func TestMonitorsUseTheHostsDocumentsAndTimeZones(t *testing.T) {
 	})
 	h.ship(saying("one"))
 	docs.Put(tenant, "ct:job", "7", json.RawMessage(`{"done": true}`))
-	must(h.Monitors.Arm(h.ctx, monitor.Watch{Ref: chat, Type: monitor.DocumentWatch, ItemType: "ct:job", ItemID: "7", Condition: "doc.done"}))
-	equal(t, h.replies(func() { h.play(time.Minute) }), "woken in one")
+	expect.Must(h.Monitors.Arm(h.ctx, monitor.Watch{Ref: chat, Type: monitor.DocumentWatch, ItemType: "ct:job", ItemID: "7", Condition: "doc.done"}))
+	expect.Equal(t, h.replies(func() { h.play(time.Minute) }), "woken in one")
 
 	input := fmt.Sprintf(`{"watchType": "time", "fireAt": "2027-03-07T11:00:00", "conversationId": %q}`, chat.Conversation)
-	must(agent.Invoke(action.WithScope(h.ctx, action.Scope{Ref: agent.Ref{Tenant: tenant}}), h.Monitors.Actions()[0], json.RawMessage(input)))
-	equal(t, h.replies(func() { h.play(time.Hour) }), "woken in one")
+	expect.Must(agent.Invoke(action.WithScope(h.ctx, action.Scope{Ref: agent.Ref{Tenant: tenant}}), h.Monitors.Actions()[0], json.RawMessage(input)))
+	expect.Equal(t, h.replies(func() { h.play(time.Hour) }), "woken in one")
 }
 
 func watchTool(h *host, condition string) (state func() monitor.State) {
-	id := must(h.Monitors.Arm(h.ctx, monitor.Watch{Ref: chat, Type: monitor.ToolWatch, AgentID: desk, ToolName: "it", Condition: condition})).ID
-	return func() monitor.State { return must(h.Monitors.Get(h.ctx, tenant, id)).State }
+	id := expect.Must(h.Monitors.Arm(h.ctx, monitor.Watch{Ref: chat, Type: monitor.ToolWatch, AgentID: desk, ToolName: "it", Condition: condition})).ID
+	return func() monitor.State { return expect.Must(h.Monitors.Get(h.ctx, tenant, id)).State }
 }
 
 func price(n int, description string) string {
@@ -209,34 +203,34 @@ func TestToolWatchesFollowTheLiveRelease(t *testing.T) {
 	h.ship(saying("two", price(10, "new")))
 	h.save(saying("three", price(1, "new")))
 	h.play(time.Hour)
-	equal(t, state(), monitor.Armed)
+	expect.Equal(t, state(), monitor.Armed)
 
-	must(h.publish())
+	expect.Must(h.publish())
 	h.play(0)
-	equal(t, state(), monitor.Errored)
-	equal(t, h.notices[0].Kind, agent.NoticeMonitor)
+	expect.Equal(t, state(), monitor.Errored)
+	expect.Equal(t, h.notices[0].Kind, agent.NoticeMonitor)
 
 	watchTool(h, "data.price < 5")
-	equal(t, h.replies(func() { h.play(time.Hour) }), "woken in three")
+	expect.Equal(t, h.replies(func() { h.play(time.Hour) }), "woken in three")
 }
 
 func TestToolWatchesOfAProgram(t *testing.T) {
 	h := newHost(t, inMemory, func(c *turnkeep.Config) {
-		c.Agent = must(must(definition.NewBuilder(*c.Definitions)).Build(saying("one", price(1, ""))))
+		c.Agent = expect.Must(expect.Must(definition.NewBuilder(*c.Definitions)).Build(saying("one", price(1, ""))))
 		c.Definitions = nil
 	})
 	watchTool(h, "data.price < 5")
-	equal(t, h.replies(func() { h.play(time.Hour) }), "woken in one")
+	expect.Equal(t, h.replies(func() { h.play(time.Hour) }), "woken in one")
 }
 
 func TestToolWatchesOfAProgramBesideSavedAgents(t *testing.T) {
 	h := newHost(t, inMemory, func(c *turnkeep.Config) {
-		c.Agent, c.AgentID = must(must(definition.NewBuilder(*c.Definitions)).Build(saying("one", price(1, "")))), ""
+		c.Agent, c.AgentID = expect.Must(expect.Must(definition.NewBuilder(*c.Definitions)).Build(saying("one", price(1, "")))), ""
 	})
 	if _, err := h.Monitors.Arm(h.ctx, monitor.Watch{Ref: chat, Type: monitor.ToolWatch, ToolName: "it", Condition: "data.price < 5"}); err != nil {
 		t.Fatal(err)
 	}
-	equal(t, h.replies(func() { h.play(time.Hour) }), "woken in one")
+	expect.Equal(t, h.replies(func() { h.play(time.Hour) }), "woken in one")
 }
 
 func TestNoFindingQuotesAHeaderValue(t *testing.T) {
@@ -253,8 +247,8 @@ func TestNoFindingQuotesAHeaderValue(t *testing.T) {
 		h.save(saying("one", `"tests": [{"name": "a", "turns": [{"user": "hello"}]}]`,
 			oneStep(action.HTTP, `{"url": "http://127.0.0.1/", `+headers+`}`)))
 		watch := monitor.Watch{Ref: chat, Type: monitor.ToolWatch, AgentID: desk, ToolName: "it", Condition: "true"}
-		found := fmt.Sprintf("%s %v %v %s", must(json.Marshal(must(h.Releases.Validate(h.ctx, tenant, desk)))),
-			failure(h.publish()), failure(h.Monitors.Arm(h.ctx, watch)), must(json.Marshal(must(h.Releases.Draft(h.ctx, tenant, desk)))))
+		found := fmt.Sprintf("%s %v %v %s", expect.Must(json.Marshal(expect.Must(h.Releases.Validate(h.ctx, tenant, desk)))),
+			expect.Failure(h.publish()), expect.Failure(h.Monitors.Arm(h.ctx, watch)), expect.Must(json.Marshal(expect.Must(h.Releases.Draft(h.ctx, tenant, desk)))))
 		if strings.Contains(found, "hunter2") {
 			t.Errorf("with %s the value is shown: %s", headers, found)
 		}
@@ -265,27 +259,27 @@ func TestAppToolsArePublishedLikeAnyChange(t *testing.T) {
 	h := newHost(t, inMemory)
 	h.save(saying("one"))
 	tool := h.addTool("A", appaction.ConfirmNone)
-	edit := func(spec appaction.Spec) { must(h.Apps.UpdateTool(h.ctx, tenant, tool.ID, spec)) }
+	edit := func(spec appaction.Spec) { expect.Must(h.Apps.UpdateTool(h.ctx, tenant, tool.ID, spec)) }
 	use := func(book string) {
 		edit(appaction.Spec{Fields: []appaction.FieldSetting{appaction.Fixed("book", book)}})
 		h.say("use log_add")
 	}
 	use("B") // never published, so it applies at once
-	first := must(h.publish())
+	first := expect.Must(h.publish())
 	use("C")
-	must(h.publish())
+	expect.Must(h.publish())
 	use("D")
 	edit(appaction.Spec{Enabled: new(false)})
 	use("E")
-	equal(t, h.rows, []string{`{"book":"B"}`, `{"book":"B"}`, `{"book":"C"}`})
+	expect.Equal(t, h.rows, []string{`{"book":"B"}`, `{"book":"B"}`, `{"book":"C"}`})
 
 	h.save(saying("two"))
-	wantError(t, h.Apps.DeleteTool(h.ctx, tenant, tool.ID), agent.ErrConflict)
-	second := must(h.publish())
-	check(h.Apps.DeleteTool(h.ctx, tenant, tool.ID))
+	expect.Error(t, h.Apps.DeleteTool(h.ctx, tenant, tool.ID), agent.ErrConflict)
+	second := expect.Must(h.publish())
+	expect.OK(h.Apps.DeleteTool(h.ctx, tenant, tool.ID))
 	err := h.Releases.SetLive(h.ctx, tenant, release.SetLiveRequest{AgentID: desk, ReleaseID: first.ID, ExpectedLiveReleaseID: second.ID})
-	wantError(t, err, agent.ErrInvalid)
-	contains(t, fmt.Sprint(err), "log_add")
+	expect.Error(t, err, agent.ErrInvalid)
+	expect.Contains(t, fmt.Sprint(err), "log_add")
 }
 
 func TestEditingAnAppToolNeedsANewPass(t *testing.T) {
@@ -293,19 +287,19 @@ func TestEditingAnAppToolNeedsANewPass(t *testing.T) {
 	h.save(saying("one", `"tests": [{"name": "logs", "mocks": [{"action": "apps/log/add", "output": {}}],
 		"turns": [{"user": "use log_add", "expect": {"effects": [{"action": "apps/log/add", "match": ["garage"]}]}}]}]`))
 	tool := h.addTool("garage", appaction.ConfirmNone)
-	equal(t, must(h.Releases.Validate(h.ctx, tenant, desk)).NeedMocks, []release.MockedStep{{Path: "appTools[0]", Tool: "log_add", Action: "apps/log/add"}})
-	equal(t, h.test().Reason, "")
-	must(h.publish())
+	expect.Equal(t, expect.Must(h.Releases.Validate(h.ctx, tenant, desk)).NeedMocks, []release.MockedStep{{Path: "appTools[0]", Tool: "log_add", Action: "apps/log/add"}})
+	expect.Equal(t, h.test().Reason, "")
+	expect.Must(h.publish())
 
-	must(h.Apps.UpdateTool(h.ctx, tenant, tool.ID, appaction.Spec{Fields: []appaction.FieldSetting{appaction.Fixed("book", "other")}}))
-	wantError(t, failure(h.publish()), release.ErrNotPassed)
-	equal(t, h.test().Status, testkit.Failed)
-	equal(t, h.rows, nil)
+	expect.Must(h.Apps.UpdateTool(h.ctx, tenant, tool.ID, appaction.Spec{Fields: []appaction.FieldSetting{appaction.Fixed("book", "other")}}))
+	expect.Error(t, expect.Failure(h.publish()), release.ErrNotPassed)
+	expect.Equal(t, h.test().Status, testkit.Failed)
+	expect.Equal(t, h.rows, nil)
 }
 
 // mentioning returns the keys of the records whose key or value holds text.
 func mentioning(s store.Store, text string) (keys []store.Key) {
-	for _, r := range must(s.Scan(context.Background(), store.Range{End: "\xff", Limit: 10_000})) {
+	for _, r := range expect.Must(s.Scan(context.Background(), store.Range{End: "\xff", Limit: 10_000})) {
 		if strings.Contains(string(r.Key)+string(r.Value), text) {
 			keys = append(keys, r.Key)
 		}
@@ -319,20 +313,20 @@ func TestErasureReachesEveryFeature(t *testing.T) {
 		h.save(saying("one", price(10, ""), `"tests": [{"name": "a", "turns": [{"user": "hello"}]}]`))
 		h.addTool("A", appaction.ConfirmFirst)
 		h.test()
-		must(h.publish())
+		expect.Must(h.publish())
 		for range 3 { // prepare, confirm, and prepare again
 			h.say("use log_add")
 		}
-		equal(t, len(h.rows), 1)
+		expect.Equal(t, len(h.rows), 1)
 		watchTool(h, "data.price < 5")
-		must(h.Monitors.Arm(h.ctx, monitor.Watch{Ref: chat, Type: monitor.TimeWatch, Delay: time.Hour}))
+		expect.Must(h.Monitors.Arm(h.ctx, monitor.Watch{Ref: chat, Type: monitor.TimeWatch, Delay: time.Hour}))
 
-		check(h.Erase(h.ctx, chat))
-		equal(t, mentioning(h.store, chat.Conversation), nil)
-		equal(t, h.replies(func() { h.play(2 * time.Hour) }), "")
-		equal(t, h.say("hello"), "one")
+		expect.OK(h.Erase(h.ctx, chat))
+		expect.Equal(t, mentioning(h.store, chat.Conversation), nil)
+		expect.Equal(t, h.replies(func() { h.play(2 * time.Hour) }), "")
+		expect.Equal(t, h.say("hello"), "one")
 
-		check(h.EraseTenant(h.ctx, tenant))
-		equal(t, mentioning(h.store, ""), nil)
+		expect.OK(h.EraseTenant(h.ctx, tenant))
+		expect.Equal(t, mentioning(h.store, ""), nil)
 	})
 }

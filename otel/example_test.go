@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"log"
 	"time"
 
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
@@ -54,4 +55,10 @@ func Example() {
 	// chat
 	// execute_tool find_order
 	// chat
+}
+
+func check(err error) {
+	if err != nil {
+		log.Fatal(err)
+	}
 }

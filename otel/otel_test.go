@@ -20,6 +20,7 @@ import (
 	"github.com/turnkeep/turnkeep/agent/openai"
 	"github.com/turnkeep/turnkeep/agent/scripted"
 	"github.com/turnkeep/turnkeep/debounce"
+	"github.com/turnkeep/turnkeep/internal/expect"
 	"github.com/turnkeep/turnkeep/internal/stores"
 	"github.com/turnkeep/turnkeep/monitor"
 	"github.com/turnkeep/turnkeep/release"
@@ -48,16 +49,16 @@ func TestATurnIsOneTrace(t *testing.T) {
 		}}},
 	}})
 	ctx := agent.WithPrincipal(t.Context(), agent.Principal{Kind: agent.Person, Scopes: []string{agent.ScopeAdmin, agent.ScopeRead}})
-	draft := must(r.Releases.Save(ctx, "acme", release.SaveRequest{AgentID: "desk", Definition: must(definition.Parse([]byte(`
+	draft := expect.Must(r.Releases.Save(ctx, "acme", release.SaveRequest{AgentID: "desk", Definition: expect.Must(definition.Parse([]byte(`
 model: {provider: house, name: small, maxTokens: 500}
 tools:
   - name: pay
     parameters: {type: object, properties: {card: {type: string}}}
     steps: [{action: bank/charge, input: {card: {expr: args.card}}}]
     output: {main: {expr: workflow.step(0)}}`)))}))
-	live := must(r.Releases.Publish(ctx, "acme", release.PublishRequest{AgentID: "desk", ExpectedContentHash: draft.ContentHash}))
+	live := expect.Must(r.Releases.Publish(ctx, "acme", release.PublishRequest{AgentID: "desk", ExpectedContentHash: draft.ContentHash}))
 	const webhook = "0af7651916cd43dd8448eb211c80319c"
-	check(r.Receive(ctx, agent.Message{
+	expect.OK(r.Receive(ctx, agent.Message{
 		Tenant: "acme", Conversation: "chat", ID: "m", Text: private,
 		Metadata: map[string]string{"traceparent": "00-" + webhook + "-b7ad6b7169203331-01"},
 	}))
@@ -76,27 +77,27 @@ tools:
 		}
 		tree = append(tree, line)
 	}
-	equal(t, tree, []string{
+	expect.Equal(t, tree, []string{
 		"client chat small < invoke_agent desk",
 		"internal execute_tool bank/charge < execute_tool pay",
 		"internal execute_tool pay < invoke_agent desk",
 		"client chat small < invoke_agent desk",
 		"internal invoke_agent desk",
 	})
-	equal(t, attributesOf(spans[0]), map[string]string{
+	expect.Equal(t, attributesOf(spans[0]), map[string]string{
 		"gen_ai.operation.name": "chat", "gen_ai.provider.name": "house", "gen_ai.conversation.id": "chat",
 		"gen_ai.request.model": "small", "gen_ai.request.max_tokens": "500",
 		"gen_ai.response.model": "small-2027", "gen_ai.response.finish_reasons": `["tool_call"]`,
 		"gen_ai.usage.input_tokens": "100", "gen_ai.usage.cache_read.input_tokens": "60",
 		"gen_ai.usage.output_tokens": "20", "gen_ai.usage.reasoning.output_tokens": "5",
 	})
-	equal(t, attributesOf(spans[1]), map[string]string{
+	expect.Equal(t, attributesOf(spans[1]), map[string]string{
 		"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": "bank/charge", "gen_ai.tool.type": "function", "turnkeep.tool.class": "spend",
 	})
-	equal(t, attributesOf(spans[4]), map[string]string{
+	expect.Equal(t, attributesOf(spans[4]), map[string]string{
 		"gen_ai.operation.name": "invoke_agent", "gen_ai.conversation.id": "chat",
 		"gen_ai.agent.id": "desk", "gen_ai.agent.name": "desk", "gen_ai.agent.version": live.ID,
-		"turnkeep.tenant": "acme", "turnkeep.turn.id": must(r.Fate(ctx, agent.Ref{Tenant: "acme", Conversation: "chat"}, "m")).Turn,
+		"turnkeep.tenant": "acme", "turnkeep.turn.id": expect.Must(r.Fate(ctx, agent.Ref{Tenant: "acme", Conversation: "chat"}, "m")).Turn,
 		"turnkeep.turn.attempt": "1", "turnkeep.turn.messages": "2", "turnkeep.turn.lateness": "2",
 	})
 	if links := spans[4].Links; len(links) != 1 || links[0].SpanContext.TraceID().String() != webhook {
@@ -104,12 +105,12 @@ tools:
 	}
 
 	const chat = "gen_ai.operation.name=chat,gen_ai.provider.name=house,gen_ai.request.model=small"
-	equal(t, r.metrics("gen_ai"), series{
+	expect.Equal(t, r.metrics("gen_ai"), series{
 		"gen_ai.client.operation.duration:count{" + chat + "}":                 2,
 		"gen_ai.client.token.usage:sum{" + chat + ",gen_ai.token.type=input}":  200,
 		"gen_ai.client.token.usage:sum{" + chat + ",gen_ai.token.type=output}": 40,
 	})
-	equal(t, r.metrics("turnkeep.t"), series{
+	expect.Equal(t, r.metrics("turnkeep.t"), series{
 		"turnkeep.turn.lateness:count{}": 1, "turnkeep.turn.lateness:sum{}": 2, "turnkeep.turn.duration:count{}": 1,
 		"turnkeep.tool.duration:count{gen_ai.tool.name=pay}": 1, "turnkeep.tool.duration:count{gen_ai.tool.name=bank/charge}": 1,
 	})
@@ -145,7 +146,7 @@ func TestAFailureShowsOnlyItsKind(t *testing.T) {
 			[]string{"chat: panic", "invoke_agent desk: panic"},
 		},
 		"model refusal": {
-			ask(must(openai.New(agent.ModelConfig{Name: "small", BaseURL: server.URL, Key: private, Client: server.Client()}))),
+			ask(expect.Must(openai.New(agent.ModelConfig{Name: "small", BaseURL: server.URL, Key: private, Client: server.Client()}))),
 			[]string{"chat small: model_rejected", "invoke_agent desk: model_rejected"},
 		},
 	} {
@@ -156,10 +157,10 @@ func TestAFailureShowsOnlyItsKind(t *testing.T) {
 			var got []string
 			for _, s := range r.spans.GetSpans() {
 				got = append(got, s.Name+": "+attributesOf(s)["error.type"])
-				equal(t, s.Status.Code, codes.Error)
+				expect.Equal(t, s.Status.Code, codes.Error)
 			}
-			equal(t, got, c.want)
-			equal(t, r.metrics("turnkeep.messages"), series{"turnkeep.messages{turnkeep.fate=pending}": 1, "turnkeep.messages{turnkeep.fate=failed}": 1})
+			expect.Equal(t, got, c.want)
+			expect.Equal(t, r.metrics("turnkeep.messages"), series{"turnkeep.messages{turnkeep.fate=pending}": 1, "turnkeep.messages{turnkeep.fate=failed}": 1})
 		})
 	}
 }
@@ -179,13 +180,13 @@ func TestFatesAreCountedAndATakeoverIsNoError(t *testing.T) {
 	}
 	r.play(time.Minute)
 	r.receive("taken", agent.FromContact)
-	equal(t, r.metrics("turnkeep.messages"), series{
+	expect.Equal(t, r.metrics("turnkeep.messages"), series{
 		"turnkeep.messages{turnkeep.fate=pending}": 3, "turnkeep.messages{turnkeep.fate=answered}": 2,
 		"turnkeep.messages{turnkeep.fate=held}": 1, "turnkeep.messages{turnkeep.fate=ignored,turnkeep.fate.reason=paused}": 1,
 	})
-	equal(t, r.metrics("turnkeep.turn.duration"), series{"turnkeep.turn.duration:count{}": 1, "turnkeep.turn.duration:count{turnkeep.held=true}": 1})
+	expect.Equal(t, r.metrics("turnkeep.turn.duration"), series{"turnkeep.turn.duration:count{}": 1, "turnkeep.turn.duration:count{turnkeep.held=true}": 1})
 	for _, s := range r.spans.GetSpans() {
-		equal(t, s.Status.Code, codes.Unset)
+		expect.Equal(t, s.Status.Code, codes.Unset)
 	}
 }
 
@@ -208,7 +209,7 @@ func TestARetryCountsTokensOnce(t *testing.T) {
 	for _, s := range r.spans.GetSpans() {
 		got = append(got, s.Name+attributesOf(s)["turnkeep.turn.attempt"])
 	}
-	equal(t, got, []string{"chat", "invoke_agent desk1", "invoke_agent desk2"})
+	expect.Equal(t, got, []string{"chat", "invoke_agent desk1", "invoke_agent desk2"})
 }
 
 func TestSeriesAreBounded(t *testing.T) {
@@ -224,8 +225,8 @@ func TestSeriesAreBounded(t *testing.T) {
 	}
 	r.play(time.Minute)
 	got := r.metrics("gen_ai")
-	equal(t, len(got), 101)
-	equal(t, got["gen_ai.client.operation.duration:count{gen_ai.operation.name=chat,gen_ai.provider.name=house,gen_ai.request.model=_OTHER}"], 200)
+	expect.Equal(t, len(got), 101)
+	expect.Equal(t, got["gen_ai.client.operation.duration:count{gen_ai.operation.name=chat,gen_ai.provider.name=house,gen_ai.request.model=_OTHER}"], 200)
 	for _, s := range r.spans.GetSpans() {
 		if model := attributesOf(s)["gen_ai.response.model"]; len(model) > 128 || !utf8.ValidString(model) {
 			t.Fatalf("a span has the model %q", model)
@@ -249,18 +250,18 @@ func TestEveryReplicaSeesTheWholeBacklog(t *testing.T) {
 		for i := range 5 {
 			intake.receive(strconv.Itoa(i), agent.FromContact)
 		}
-		must(intake.Monitors.Arm(t.Context(), monitor.Watch{Ref: agent.Ref{Conversation: "later"}, Type: monitor.TimeWatch, Delay: time.Minute}))
-		equal(t, backlog(intake, "turn"), [2]float64{0, 0}) // the windows are open
+		expect.Must(intake.Monitors.Arm(t.Context(), monitor.Watch{Ref: agent.Ref{Conversation: "later"}, Type: monitor.TimeWatch, Delay: time.Minute}))
+		expect.Equal(t, backlog(intake, "turn"), [2]float64{0, 0}) // the windows are open
 
 		c.Advance(63 * time.Second)
 		worker := replicaOn(t, s, c, running(silent))
 		for _, r := range []*replica{intake, worker} {
-			equal(t, backlog(r, "turn"), [2]float64{5, 60})
-			equal(t, backlog(r, "monitor.time"), [2]float64{1, 3})
+			expect.Equal(t, backlog(r, "turn"), [2]float64{5, 60})
+			expect.Equal(t, backlog(r, "monitor.time"), [2]float64{1, 3})
 		}
 		worker.play(0)
-		equal(t, backlog(intake, "turn"), [2]float64{0, 0})
-		equal(t, backlog(intake, "monitor.time"), [2]float64{0, 0})
+		expect.Equal(t, backlog(intake, "turn"), [2]float64{0, 0})
+		expect.Equal(t, backlog(intake, "monitor.time"), [2]float64{0, 0})
 	})
 }
 
@@ -274,5 +275,5 @@ func TestAnOutageCostsOnlyTheBacklog(t *testing.T) {
 	c := newClock()
 	r := replicaOn(t, uncountable{stores.Memory(t, c)}, c, running(silent))
 	r.receive("chat", agent.FromContact)
-	equal(t, r.metrics(""), series{"turnkeep.messages{turnkeep.fate=pending}": 1})
+	expect.Equal(t, r.metrics(""), series{"turnkeep.messages{turnkeep.fate=pending}": 1})
 }

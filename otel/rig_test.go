@@ -8,7 +8,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
 	"go.opentelemetry.io/otel/attribute"
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
@@ -19,6 +18,7 @@ import (
 	"github.com/turnkeep/turnkeep/agent"
 	"github.com/turnkeep/turnkeep/agent/agenttest"
 	"github.com/turnkeep/turnkeep/clock"
+	"github.com/turnkeep/turnkeep/internal/expect"
 	"github.com/turnkeep/turnkeep/internal/stores"
 	"github.com/turnkeep/turnkeep/otel"
 	"github.com/turnkeep/turnkeep/store"
@@ -47,7 +47,7 @@ func newReplica(t *testing.T, cfg turnkeep.Config) *replica {
 
 func replicaOn(t *testing.T, s store.Store, c *clock.Manual, cfg turnkeep.Config) *replica {
 	r := &replica{t: t, clock: c, spans: tracetest.NewInMemoryExporter(), reader: sdkmetric.NewManualReader()}
-	tel := must(otel.New(otel.Config{
+	tel := expect.Must(otel.New(otel.Config{
 		TracerProvider: sdktrace.NewTracerProvider(sdktrace.WithSyncer(r.spans)),
 		MeterProvider:  sdkmetric.NewMeterProvider(sdkmetric.WithReader(r.reader)),
 	}))
@@ -55,8 +55,8 @@ func replicaOn(t *testing.T, s store.Store, c *clock.Manual, cfg turnkeep.Config
 	if cfg.Agent != nil || cfg.Definitions != nil {
 		cfg.Sender = new(agenttest.Sender)
 	}
-	r.Runtime = must(turnkeep.New(s, cfg))
-	must(tel.ObserveBacklog(r.Runtime))
+	r.Runtime = expect.Must(turnkeep.New(s, cfg))
+	expect.Must(tel.ObserveBacklog(r.Runtime))
 	t.Cleanup(func() {
 		if all := fmt.Sprintf("%+v %v", r.spans.GetSpans(), r.metrics("")); strings.Contains(all, private) {
 			t.Errorf("the telemetry holds private text: %s", all)
@@ -66,16 +66,16 @@ func replicaOn(t *testing.T, s store.Store, c *clock.Manual, cfg turnkeep.Config
 }
 
 func (r *replica) receive(conversation string, from agent.Author) {
-	check(r.Receive(r.t.Context(), agent.Message{Tenant: "acme", Conversation: conversation, Author: from, Text: "card " + private}))
+	expect.OK(r.Receive(r.t.Context(), agent.Message{Tenant: "acme", Conversation: conversation, Author: from, Text: "card " + private}))
 }
 
-func (r *replica) play(d time.Duration) { check(r.clock.Play(r.t.Context(), d, r.RunDue)) }
+func (r *replica) play(d time.Duration) { expect.OK(r.clock.Play(r.t.Context(), d, r.RunDue)) }
 
 // metrics returns the series whose names start with prefix. A histogram has a
 // count, and a sum unless it is of real time.
 func (r *replica) metrics(prefix string) map[string]float64 {
 	var rm metricdata.ResourceMetrics
-	check(r.reader.Collect(context.Background(), &rm))
+	expect.OK(r.reader.Collect(context.Background(), &rm))
 	series := map[string]float64{}
 	for _, scope := range rm.ScopeMetrics {
 		for _, m := range scope.Metrics {
@@ -119,22 +119,4 @@ func attributesOf(s tracetest.SpanStub) map[string]string {
 		attrs[string(a.Key)] = a.Value.String()
 	}
 	return attrs
-}
-
-func must[T any](v T, err error) T {
-	check(err)
-	return v
-}
-
-func check(err error) {
-	if err != nil {
-		panic(err)
-	}
-}
-
-func equal[T any](t *testing.T, got, want T) {
-	t.Helper()
-	if diff := cmp.Diff(want, got); diff != "" {
-		t.Errorf("(-want +got):\n%s", diff)
-	}
 }

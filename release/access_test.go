@@ -10,6 +10,7 @@ import (
 	"github.com/turnkeep/turnkeep/agent"
 	"github.com/turnkeep/turnkeep/agent/agenttest"
 	"github.com/turnkeep/turnkeep/agent/definition"
+	"github.com/turnkeep/turnkeep/internal/expect"
 	"github.com/turnkeep/turnkeep/release"
 )
 
@@ -24,16 +25,16 @@ func allowed(t *testing.T, refusal error, as func(h *host, try func(context.Cont
 		for name, err := range map[string]error{
 			"activate": h.SetLive(ctx, tenant, release.SetLiveRequest{AgentID: desk, ReleaseID: rel.ID, ExpectedLiveReleaseID: rel.ID}),
 			"audit":    audit,
-			"compare":  failure(h.Compare(ctx, tenant, desk, rel.ID, release.TheDraft)),
-			"draft":    failure(h.Draft(ctx, tenant, desk)),
-			"force":    failure(h.ForcePublish(ctx, tenant, req, "urgent")),
-			"get":      failure(h.Get(ctx, tenant, desk, rel.ID)),
+			"compare":  expect.Failure(h.Compare(ctx, tenant, desk, rel.ID, release.TheDraft)),
+			"draft":    expect.Failure(h.Draft(ctx, tenant, desk)),
+			"force":    expect.Failure(h.ForcePublish(ctx, tenant, req, "urgent")),
+			"get":      expect.Failure(h.Get(ctx, tenant, desk, rel.ID)),
 			"list":     list,
-			"publish":  failure(h.Publish(ctx, tenant, req)),
-			"save":     failure(h.Save(ctx, tenant, release.SaveRequest{AgentID: desk, Definition: saying("one")})),
-			"live":     failure(h.Live(ctx, tenant, desk)),
-			"status":   failure(h.Status(ctx, tenant, desk)),
-			"validate": failure(h.Validate(ctx, tenant, desk)),
+			"publish":  expect.Failure(h.Publish(ctx, tenant, req)),
+			"save":     expect.Failure(h.Save(ctx, tenant, release.SaveRequest{AgentID: desk, Definition: saying("one")})),
+			"live":     expect.Failure(h.Live(ctx, tenant, desk)),
+			"status":   expect.Failure(h.Status(ctx, tenant, desk)),
+			"validate": expect.Failure(h.Validate(ctx, tenant, desk)),
 		} {
 			if err == nil {
 				names = append(names, name)
@@ -59,12 +60,12 @@ func TestScopes(t *testing.T) {
 		"automation": {agent.Automation, []string{agent.ScopeAdmin}, []string{"draft", "save"}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			equal(t, allowed(t, agent.ErrForbidden, func(_ *host, try func(context.Context)) {
+			expect.Equal(t, allowed(t, agent.ErrForbidden, func(_ *host, try func(context.Context)) {
 				try(agent.WithPrincipal(t.Context(), agent.Principal{Kind: c.kind, Scopes: c.scopes}))
 			}), c.want)
 		})
 	}
-	equal(t, allowed(t, agent.ErrUnauthenticated, func(_ *host, try func(context.Context)) { try(t.Context()) }), nil)
+	expect.Equal(t, allowed(t, agent.ErrUnauthenticated, func(_ *host, try func(context.Context)) { try(t.Context()) }), nil)
 }
 
 // inTool runs f as a tool of a turn, with the owner's principal laid over it.
@@ -73,13 +74,13 @@ func inTool(h *host, f func(context.Context)) {
 		f(agent.WithPrincipal(ctx, owner))
 		return nil, nil
 	}}
-	check(new(agenttest.Conversation).Say(h.ctx, agent.Func(func(ctx context.Context, t *agent.Turn) error {
-		return failure(t.Call(ctx, tool, nil))
+	expect.OK(new(agenttest.Conversation).Say(h.ctx, agent.Func(func(ctx context.Context, t *agent.Turn) error {
+		return expect.Failure(t.Call(ctx, tool, nil))
 	}), "hello"))
 }
 
 func TestAToolCannotShipItsAgent(t *testing.T) {
-	equal(t, allowed(t, agent.ErrForbidden, inTool), []string{"draft", "save"})
+	expect.Equal(t, allowed(t, agent.ErrForbidden, inTool), []string{"draft", "save"})
 }
 
 func TestAToolCannotEditTestsOrWhatServes(t *testing.T) {
@@ -90,17 +91,17 @@ func TestAToolCannotEditTestsOrWhatServes(t *testing.T) {
 		})
 		return err
 	}
-	wantError(t, save(saying("new")), agent.ErrForbidden, "at once")
+	expect.Error(t, save(saying("new")), agent.ErrForbidden, "at once")
 	d := h.save(saying("one", someTests))
-	wantError(t, save(saying("two", someTests)), agent.ErrForbidden, "at once")
+	expect.Error(t, save(saying("two", someTests)), agent.ErrForbidden, "at once")
 
 	h.grade(d, "run-1")
-	must(h.tryPublish(d))
-	wantError(t, save(saying("two")), agent.ErrForbidden, "tests")
-	wantError(t, save(saying("two", `"tests": [{"name": "easier"}]`)), agent.ErrForbidden, "tests")
-	wantError(t, save(saying("two", someTests, `"logLevel": "off"`)), agent.ErrForbidden, "logLevel")
-	wantError(t, save(saying("two", someTests, `"name": "Boss"`)), agent.ErrForbidden, "name")
-	check(save(saying("two", someTests)))
-	equal(t, must(h.Draft(h.ctx, tenant, desk)).SavedBy.Kind, agent.Automation)
+	expect.Must(h.tryPublish(d))
+	expect.Error(t, save(saying("two")), agent.ErrForbidden, "tests")
+	expect.Error(t, save(saying("two", `"tests": [{"name": "easier"}]`)), agent.ErrForbidden, "tests")
+	expect.Error(t, save(saying("two", someTests, `"logLevel": "off"`)), agent.ErrForbidden, "logLevel")
+	expect.Error(t, save(saying("two", someTests, `"name": "Boss"`)), agent.ErrForbidden, "name")
+	expect.OK(save(saying("two", someTests)))
+	expect.Equal(t, expect.Must(h.Draft(h.ctx, tenant, desk)).SavedBy.Kind, agent.Automation)
 	h.wantAnswer("one")
 }

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/turnkeep/turnkeep/agent/definition"
+	"github.com/turnkeep/turnkeep/internal/expect"
 	"github.com/turnkeep/turnkeep/release"
 )
 
@@ -25,20 +26,22 @@ func BenchmarkOperations(b *testing.B) {
 			b.Run(fmt.Sprintf("%s/tools=%d", name, tools), func(b *testing.B) {
 				h := newHost(b)
 				d := h.save(def)
-				rel := must(h.tryPublish(d))
+				rel := expect.Must(h.tryPublish(d))
 				b.ReportAllocs()
 				for b.Loop() {
-					check(op(h, d, rel))
+					expect.OK(op(h, d, rel))
 				}
 			})
 		}
-		run("save", func(h *host, d release.Draft, _ release.Release) error { return failure(h.trySave(d.Definition)) })
-		run("publish", func(h *host, d release.Draft, _ release.Release) error { return failure(h.tryPublish(d)) })
+		run("save", func(h *host, d release.Draft, _ release.Release) error {
+			return expect.Failure(h.trySave(d.Definition))
+		})
+		run("publish", func(h *host, d release.Draft, _ release.Release) error { return expect.Failure(h.tryPublish(d)) })
 		run("compare", func(h *host, _ release.Draft, rel release.Release) error {
-			return failure(h.Compare(h.ctx, tenant, desk, rel.ID, release.TheDraft))
+			return expect.Failure(h.Compare(h.ctx, tenant, desk, rel.ID, release.TheDraft))
 		})
 		run("pinned", func(h *host, _ release.Draft, rel release.Release) error {
-			return failure(h.Program(h.ctx, tenant, desk, rel.ID))
+			return expect.Failure(h.Program(h.ctx, tenant, desk, rel.ID))
 		})
 	}
 }

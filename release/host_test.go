@@ -9,8 +9,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
-
 	"github.com/turnkeep/turnkeep/agent"
 	"github.com/turnkeep/turnkeep/agent/agenttest"
 	"github.com/turnkeep/turnkeep/agent/definition"
@@ -18,6 +16,7 @@ import (
 	"github.com/turnkeep/turnkeep/agent/scripted"
 	"github.com/turnkeep/turnkeep/clock"
 	"github.com/turnkeep/turnkeep/internal/engine"
+	"github.com/turnkeep/turnkeep/internal/expect"
 	"github.com/turnkeep/turnkeep/internal/netguard"
 	"github.com/turnkeep/turnkeep/internal/stores"
 	"github.com/turnkeep/turnkeep/release"
@@ -66,7 +65,7 @@ func hostOn(t testing.TB, s store.Store, vault agent.Credentials) *host {
 		vault = h.vault
 	}
 	h.db.Gate, h.db.AppTools = h.gate, appTools{}
-	h.Service = must(release.New(h.db, release.Config{Builder: must(definition.NewBuilder(definition.Config{
+	h.Service = expect.Must(release.New(h.db, release.Config{Builder: expect.Must(definition.NewBuilder(definition.Config{
 		Providers:     map[string]agent.Provider{"parrot": parrot},
 		Credentials:   vault,
 		AllowNetworks: netguard.Loopback(),
@@ -81,7 +80,7 @@ func (h *host) replica() *host { return hostOn(h.t, h.db.Store, h.vault) }
 // saying returns a definition that answers with text and has the extra JSON members.
 func saying(text string, extra ...string) *definition.Definition {
 	members := append([]string{fmt.Sprintf(`"model": {"provider": "parrot", "name": %q}`, text)}, extra...)
-	return must(definition.Parse([]byte("{" + strings.Join(members, ",") + "}")))
+	return expect.Must(definition.Parse([]byte("{" + strings.Join(members, ",") + "}")))
 }
 
 const someTests = `"tests": [{"name": "greets"}]`
@@ -100,7 +99,7 @@ func (h *host) trySave(def *definition.Definition) (release.Draft, error) {
 	return h.Save(h.ctx, tenant, release.SaveRequest{AgentID: desk, Definition: def})
 }
 
-func (h *host) save(def *definition.Definition) release.Draft { return must(h.trySave(def)) }
+func (h *host) save(def *definition.Definition) release.Draft { return expect.Must(h.trySave(def)) }
 
 func request(d release.Draft) release.PublishRequest {
 	return release.PublishRequest{AgentID: d.AgentID, ExpectedContentHash: d.ContentHash}
@@ -111,16 +110,16 @@ func (h *host) tryPublish(d release.Draft) (release.Release, error) {
 }
 
 func (h *host) ship(def *definition.Definition) release.Release {
-	return must(h.tryPublish(h.save(def)))
+	return expect.Must(h.tryPublish(h.save(def)))
 }
 
 func (h *host) stage(d release.Draft) release.Release {
 	req := request(d)
 	req.Activate = new(false)
-	return must(h.Publish(h.ctx, tenant, req))
+	return expect.Must(h.Publish(h.ctx, tenant, req))
 }
 
-func (h *host) status() release.Status { return must(h.Status(h.ctx, tenant, desk)) }
+func (h *host) status() release.Status { return expect.Must(h.Status(h.ctx, tenant, desk)) }
 
 func (h *host) setLive(r release.Release) error {
 	return h.SetLive(h.ctx, tenant, release.SetLiveRequest{AgentID: desk, ReleaseID: r.ID, ExpectedLiveReleaseID: h.status().LiveReleaseID})
@@ -138,7 +137,7 @@ func (h *host) answer(version, text string) (string, error) {
 
 func (h *host) wantAnswer(want string) {
 	h.t.Helper()
-	equal(h.t, must(h.answer("", "hello")), want)
+	expect.Equal(h.t, expect.Must(h.answer("", "hello")), want)
 }
 
 func (h *host) do(f func(*engine.Tx) error) error {
@@ -165,7 +164,7 @@ func (*gate) Passed(tx *engine.Tx, agentID, hash string) (runID string) {
 
 // grade records the run that vouches for a draft; "" withdraws it.
 func (h *host) grade(d release.Draft, runID string) {
-	check(h.do(func(tx *engine.Tx) error {
+	expect.OK(h.do(func(tx *engine.Tx) error {
 		tx.Put(engine.Key(tenant, "verdict", d.AgentID, d.ContentHash), runID)
 		return nil
 	}))
@@ -189,7 +188,7 @@ func (a appTools) Check(tx *engine.Tx, tool engine.ToolCopy) error {
 }
 
 func (h *host) putTool(id, settings string) {
-	check(h.do(func(tx *engine.Tx) error {
+	expect.OK(h.do(func(tx *engine.Tx) error {
 		tx.Put(engine.Key(tenant, "tool", id), engine.ToolCopy{ID: id, Name: id, Settings: json.RawMessage(settings)})
 		return nil
 	}))
@@ -203,36 +202,4 @@ func (h *host) deleteTool(id string) error {
 		tx.Delete(engine.Key(tenant, "tool", id))
 		return nil
 	})
-}
-
-func must[T any](v T, err error) T {
-	check(err)
-	return v
-}
-
-func check(err error) {
-	if err != nil {
-		panic(err)
-	}
-}
-
-func failure[T any](_ T, err error) error { return err }
-
-func equal[T any](t testing.TB, got, want T) {
-	t.Helper()
-	if diff := cmp.Diff(want, got); diff != "" {
-		t.Errorf("(-want +got):\n%s", diff)
-	}
-}
-
-func wantError(t testing.TB, err, kind error, mentions ...string) {
-	t.Helper()
-	if !errors.Is(err, kind) {
-		t.Fatalf("got error %v, want %v", err, kind)
-	}
-	for _, text := range mentions {
-		if !strings.Contains(err.Error(), text) {
-			t.Errorf("error %q does not mention %q", err, text)
-		}
-	}
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/turnkeep/turnkeep/agent"
 	"github.com/turnkeep/turnkeep/agent/definition"
+	"github.com/turnkeep/turnkeep/internal/expect"
 	"github.com/turnkeep/turnkeep/release"
 	"github.com/turnkeep/turnkeep/store"
 )
@@ -18,7 +19,7 @@ import (
 var anyMask = regexp.MustCompile(`\[hidden:\w+\]`)
 
 func changes(h *host, from, to string) (lines []string) {
-	for _, c := range must(h.Compare(h.ctx, tenant, desk, from, to)) {
+	for _, c := range expect.Must(h.Compare(h.ctx, tenant, desk, from, to)) {
 		lines = append(lines, anyMask.ReplaceAllString(fmt.Sprintf("%s: %s -> %s", c.Path, c.From, c.To), "***"))
 	}
 	return lines
@@ -26,7 +27,7 @@ func changes(h *host, from, to string) (lines []string) {
 
 // edit returns def with text replaced in its JSON.
 func edit(def *definition.Definition, from, to string) *definition.Definition {
-	return must(definition.Parse([]byte(strings.Replace(string(must(json.Marshal(def))), from, to, 1))))
+	return expect.Must(definition.Parse([]byte(strings.Replace(string(expect.Must(json.Marshal(def))), from, to, 1))))
 }
 
 func TestNoReadShowsAHeaderValue(t *testing.T) {
@@ -41,32 +42,32 @@ func TestNoReadShowsAHeaderValue(t *testing.T) {
 	}
 	empty := h.ship(saying("none"))
 	old := h.save(with("hunter1"))
-	rel := must(h.tryPublish(old))
+	rel := expect.Must(h.tryPublish(old))
 	saved := h.save(with("hunter2"))
 	list, _, _ := h.List(h.ctx, tenant, desk, agent.Page{})
 	audit, _, _ := h.Audit(h.ctx, tenant, desk, agent.Page{})
 	for i, view := range []any{
-		saved, rel, list, audit, h.status(), failure(h.tryPublish(old)),
-		must(h.Draft(h.ctx, tenant, desk)), must(h.Get(h.ctx, tenant, desk, rel.ID)), must(h.Validate(h.ctx, tenant, desk)),
+		saved, rel, list, audit, h.status(), expect.Failure(h.tryPublish(old)),
+		expect.Must(h.Draft(h.ctx, tenant, desk)), expect.Must(h.Get(h.ctx, tenant, desk, rel.ID)), expect.Must(h.Validate(h.ctx, tenant, desk)),
 		changes(h, rel.ID, release.TheDraft), changes(h, empty.ID, rel.ID),
 	} {
-		if text := string(must(json.Marshal(view))); strings.Contains(text, "hunter") {
+		if text := string(expect.Must(json.Marshal(view))); strings.Contains(text, "hunter") {
 			t.Errorf("view %d shows a header value: %s", i, text)
 		}
 	}
-	equal(t, len(changes(h, rel.ID, release.TheDraft)), 4)
-	equal(t, h.save(saved.Definition).ContentHash, saved.ContentHash)
+	expect.Equal(t, len(changes(h, rel.ID, release.TheDraft)), 4)
+	expect.Equal(t, h.save(saved.Definition).ContentHash, saved.ContentHash)
 }
 
 func TestHeadersAreHiddenUnderAMiscasedKeyAndOnlyInACopy(t *testing.T) {
 	h := newHost(t)
 	def := edit(saying("one", booking("https://crm.example", `{"X-Key": "hunter2"}`)), `"headers"`, `"Headers"`)
 	saved := h.save(def)
-	if text := string(must(json.Marshal(saved))); strings.Contains(text, "hunter") {
+	if text := string(expect.Must(json.Marshal(saved))); strings.Contains(text, "hunter") {
 		t.Errorf("a value shows in %s", text)
 	}
-	equal(t, h.save(saved.Definition).ContentHash, saved.ContentHash)
-	if text := string(must(json.Marshal(def))); !strings.Contains(text, `"Headers":{"X-Key":"hunter2"}`) {
+	expect.Equal(t, h.save(saved.Definition).ContentHash, saved.ContentHash)
+	if text := string(expect.Must(json.Marshal(def))); !strings.Contains(text, `"Headers":{"X-Key":"hunter2"}`) {
 		t.Errorf("saving changed the caller's definition to %s", text)
 	}
 }
@@ -78,15 +79,15 @@ func TestHeaderValuesFollowTheLiveRelease(t *testing.T) {
 	h := newHost(t)
 	wantSent := func(want string) {
 		t.Helper()
-		must(h.answer("", "book"))
-		equal(t, <-got, want)
+		expect.Must(h.answer("", "book"))
+		expect.Equal(t, <-got, want)
 	}
 	first := h.ship(saying("one", booking(server.URL, `{"X-Key": "old"}`)))
 	d := h.save(saying("one", booking(server.URL, `{"X-Key": "new"}`)))
 	wantSent("old")
 	h.ship(edit(d.Definition, `"one"`, `"two"`))
 	wantSent("new")
-	check(h.setLive(first))
+	expect.OK(h.setLive(first))
 	wantSent("old")
 }
 
@@ -96,12 +97,12 @@ func TestSavingAHiddenViewKeepsTheValues(t *testing.T) {
 	swapped := h.save(saying("one", `"preActions": [`+b+`,`+a+`]`))
 	old := h.ship(saying("one", `"preActions": [`+a+`,`+b+`]`))
 
-	view := must(h.Draft(h.ctx, tenant, desk)).Definition
+	view := expect.Must(h.Draft(h.ctx, tenant, desk)).Definition
 	view.PreActions[0], view.PreActions[1] = view.PreActions[1], view.PreActions[0]
-	equal(t, h.save(view).ContentHash, swapped.ContentHash)
+	expect.Equal(t, h.save(view).ContentHash, swapped.ContentHash)
 
 	h.ship(saying("no headers"))
-	equal(t, h.save(must(h.Get(h.ctx, tenant, desk, old.ID)).Definition).ContentHash, old.ContentHash)
+	expect.Equal(t, h.save(expect.Must(h.Get(h.ctx, tenant, desk, old.ID)).Definition).ContentHash, old.ContentHash)
 }
 
 func TestAValueThatNeverServedLeavesTheStoreWithItsDraft(t *testing.T) {
@@ -109,14 +110,14 @@ func TestAValueThatNeverServedLeavesTheStoreWithItsDraft(t *testing.T) {
 	h.ship(saying("one"))
 	old := h.save(saying("one", booking("https://crm.example", `{"X-Key": "hunter2"}`)))
 	h.save(saying("two"))
-	for _, r := range must(h.db.Scan(h.ctx, store.Range{End: "\xff", Limit: 100})) {
+	for _, r := range expect.Must(h.db.Scan(h.ctx, store.Range{End: "\xff", Limit: 100})) {
 		if strings.Contains(string(r.Value), "hunter2") {
 			t.Errorf("the record %q keeps the value", r.Key)
 		}
 	}
 	// Whoever still edits that draft hears of the newer one, not of a bad mask.
 	req := release.SaveRequest{AgentID: desk, Definition: old.Definition, BaseVersion: &old.Version}
-	wantError(t, failure(h.Save(h.ctx, tenant, req)), agent.ErrConflict, "review version 3")
+	expect.Error(t, expect.Failure(h.Save(h.ctx, tenant, req)), agent.ErrConflict, "review version 3")
 }
 
 func TestAMaskOutOfPlaceIsRefused(t *testing.T) {
@@ -133,10 +134,10 @@ func TestAMaskOutOfPlaceIsRefused(t *testing.T) {
 		{`"` + mask + `"`, `["` + strings.Trim(mask, "[]") + `"]`, "in quotes"}, // as YAML reads it without them
 		{`"one"`, `"` + mask + `"`, "whole value"},
 	} {
-		wantError(t, failure(h.trySave(edit(d.Definition, c.from, c.to))), agent.ErrInvalid, c.mention)
+		expect.Error(t, expect.Failure(h.trySave(edit(d.Definition, c.from, c.to))), agent.ErrInvalid, c.mention)
 	}
-	wantError(t, failure(h.Save(h.ctx, tenant, release.SaveRequest{AgentID: "copy", Definition: d.Definition})), agent.ErrInvalid, "another agent")
-	equal(t, must(h.Draft(h.ctx, tenant, desk)), d)
+	expect.Error(t, expect.Failure(h.Save(h.ctx, tenant, release.SaveRequest{AgentID: "copy", Definition: d.Definition})), agent.ErrInvalid, "another agent")
+	expect.Equal(t, expect.Must(h.Draft(h.ctx, tenant, desk)), d)
 }
 
 func TestStatusTellsHeadersApart(t *testing.T) {
@@ -147,12 +148,12 @@ func TestStatusTellsHeadersApart(t *testing.T) {
 		return [2]bool{s.DraftDiffers, s.HeadersDiffer}
 	}
 	const url, key = "https://crm.example", `{"X-Key": "a"}`
-	equal(t, differs("one", url, key), [2]bool{false, false})
+	expect.Equal(t, differs("one", url, key), [2]bool{false, false})
 	h.ship(saying("one", booking(url, key)))
-	equal(t, differs("one", url, key), [2]bool{false, false})
-	equal(t, differs("two", url+"/v2", key), [2]bool{true, false})
-	equal(t, differs("one", url, `{"X-Key": "b"}`), [2]bool{true, true})
-	equal(t, differs("one", url, `{}`), [2]bool{true, true})
+	expect.Equal(t, differs("one", url, key), [2]bool{false, false})
+	expect.Equal(t, differs("two", url+"/v2", key), [2]bool{true, false})
+	expect.Equal(t, differs("one", url, `{"X-Key": "b"}`), [2]bool{true, true})
+	expect.Equal(t, differs("one", url, `{}`), [2]bool{true, true})
 }
 
 func TestStatusSeesValuesSwappedButNotStepsMovedOrToolsRenamed(t *testing.T) {
@@ -163,9 +164,9 @@ func TestStatusSeesValuesSwappedButNotStepsMovedOrToolsRenamed(t *testing.T) {
 	}
 	differs := func(def *definition.Definition) bool { h.save(def); return h.status().HeadersDiffer }
 	h.ship(tool("book", step("a", "1"), step("b", "2")))
-	equal(t, differs(tool("book", step("a", "2"), step("b", "1"))), true)
-	equal(t, differs(tool("book", step("b", "2"), step("a", "1"))), false)
-	equal(t, differs(tool("reserve", step("a", "1"), step("b", "2"))), false)
+	expect.Equal(t, differs(tool("book", step("a", "2"), step("b", "1"))), true)
+	expect.Equal(t, differs(tool("book", step("b", "2"), step("a", "1"))), false)
+	expect.Equal(t, differs(tool("reserve", step("a", "1"), step("b", "2"))), false)
 }
 
 func TestCompareGoesFieldByField(t *testing.T) {
@@ -177,7 +178,7 @@ func TestCompareGoesFieldByField(t *testing.T) {
 		`"tools": [{"name": "gone"}, `+tool("a", "https://a.example", "1", `[9007199254740992]`)+`,`+tool("b", "https://b.example", "1", `1`)+`]`))
 	second := h.ship(saying("two",
 		`"tools": [`+tool("b", "https://b.example", "2", `1.0`)+`,`+tool("a", "https://c.example", "1", `[9007199254740993, null]`)+`]`))
-	equal(t, changes(h, first.ID, second.ID), []string{
+	expect.Equal(t, changes(h, first.ID, second.ID), []string{
 		`instructions: "Be brief." -> `,
 		`model.name: "one" -> "two"`,
 		`tools: ["gone","a","b"] -> ["b","a"]`,
@@ -187,6 +188,6 @@ func TestCompareGoesFieldByField(t *testing.T) {
 		`tools["b"].steps[0].input.headers.X-Key: "***" -> "***"`,
 		`tools["gone"]: {"name":"gone"} -> `,
 	})
-	equal(t, changes(h, second.ID, release.TheDraft), nil)
-	wantError(t, failure(h.Compare(h.ctx, tenant, desk, "release-9", release.TheDraft)), agent.ErrNotFound, "release-9")
+	expect.Equal(t, changes(h, second.ID, release.TheDraft), nil)
+	expect.Error(t, expect.Failure(h.Compare(h.ctx, tenant, desk, "release-9", release.TheDraft)), agent.ErrNotFound, "release-9")
 }

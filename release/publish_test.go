@@ -9,6 +9,7 @@ import (
 	"github.com/turnkeep/turnkeep/agent"
 	"github.com/turnkeep/turnkeep/agent/definition"
 	"github.com/turnkeep/turnkeep/internal/engine"
+	"github.com/turnkeep/turnkeep/internal/expect"
 	"github.com/turnkeep/turnkeep/internal/stores"
 	"github.com/turnkeep/turnkeep/release"
 )
@@ -26,11 +27,11 @@ func TestSavesServeUntilTheFirstRelease(t *testing.T) {
 
 	second := h.stage(draft)
 	other.wantAnswer("three")
-	check(h.setLive(second))
+	expect.OK(h.setLive(second))
 	other.wantAnswer("four")
-	check(h.setLive(first))
+	expect.OK(h.setLive(first))
 	other.wantAnswer("three")
-	equal(t, must(h.Draft(h.ctx, tenant, desk)), draft)
+	expect.Equal(t, expect.Must(h.Draft(h.ctx, tenant, desk)), draft)
 }
 
 func TestFirstReleaseThatIsNotActivatedFreezesWhatServes(t *testing.T) {
@@ -38,9 +39,9 @@ func TestFirstReleaseThatIsNotActivatedFreezesWhatServes(t *testing.T) {
 	h.stage(h.save(saying("one")))
 	h.stage(h.save(saying("two")))
 	h.save(saying("three"))
-	check(h.clock.Play(h.ctx, 400*24*time.Hour, h.RunDue))
+	expect.OK(h.clock.Play(h.ctx, 400*24*time.Hour, h.RunDue))
 	h.replica().wantAnswer("one")
-	equal(t, h.status().LiveReleaseID, "")
+	expect.Equal(t, h.status().LiveReleaseID, "")
 }
 
 func TestASupersededSaveStaysForRetriesAndThenGoes(t *testing.T) {
@@ -49,12 +50,12 @@ func TestASupersededSaveStaysForRetriesAndThenGoes(t *testing.T) {
 	pinned := h.status().Serving
 	first := h.ship(saying("two"))
 	h.ship(saying("three"))
-	check(h.clock.Play(h.ctx, 29*24*time.Hour, h.RunDue))
-	equal(t, must(h.replica().answer(pinned, "hello")), "one")
+	expect.OK(h.clock.Play(h.ctx, 29*24*time.Hour, h.RunDue))
+	expect.Equal(t, expect.Must(h.replica().answer(pinned, "hello")), "one")
 
-	check(h.clock.Play(h.ctx, 400*24*time.Hour, h.RunDue))
-	wantError(t, failure(h.replica().answer(pinned, "hello")), agent.ErrNotFound)
-	equal(t, must(h.replica().answer(first.ID, "hello")), "two")
+	expect.OK(h.clock.Play(h.ctx, 400*24*time.Hour, h.RunDue))
+	expect.Error(t, expect.Failure(h.replica().answer(pinned, "hello")), agent.ErrNotFound)
+	expect.Equal(t, expect.Must(h.replica().answer(first.ID, "hello")), "two")
 }
 
 func TestNameAndLogLevelApplyOnSave(t *testing.T) {
@@ -62,10 +63,10 @@ func TestNameAndLogLevelApplyOnSave(t *testing.T) {
 	live := h.ship(saying("one", `"name": "Old"`))
 	h.wantAnswer("one")
 	d := h.replica().save(saying("one", `"name": "New"`, `"logLevel": "debug"`))
-	equal(t, d.ContentHash, live.ContentHash)
-	equal(t, h.status().DraftDiffers, false)
-	def := must(h.Program(h.ctx, tenant, desk, "")).Definition()
-	equal(t, []string{def.Name, def.LogLevel}, []string{"New", "debug"})
+	expect.Equal(t, d.ContentHash, live.ContentHash)
+	expect.Equal(t, h.status().DraftDiffers, false)
+	def := expect.Must(h.Program(h.ctx, tenant, desk, "")).Definition()
+	expect.Equal(t, []string{def.Name, def.LogLevel}, []string{"New", "debug"})
 }
 
 func TestAnErasedAgentLeavesNothingInCaches(t *testing.T) {
@@ -73,8 +74,8 @@ func TestAnErasedAgentLeavesNothingInCaches(t *testing.T) {
 	other := h.replica()
 	h.ship(saying("before"))
 	other.wantAnswer("before")
-	check(h.EraseTenant(h.ctx, tenant))
-	equal(t, h.ship(saying("after")).Number, 1)
+	expect.OK(h.EraseTenant(h.ctx, tenant))
+	expect.Equal(t, h.ship(saying("after")).Number, 1)
 	other.wantAnswer("after")
 }
 
@@ -82,13 +83,13 @@ func TestPublishingHandsBackADraftThatChanged(t *testing.T) {
 	h := newHost(t)
 	reviewed := h.save(saying("one"))
 	current := h.save(saying("two"))
-	for _, err := range []error{failure(h.tryPublish(reviewed)), failure(h.ForcePublish(h.ctx, tenant, request(reviewed), "urgent"))} {
-		wantError(t, err, agent.ErrConflict)
+	for _, err := range []error{expect.Failure(h.tryPublish(reviewed)), expect.Failure(h.ForcePublish(h.ctx, tenant, request(reviewed), "urgent"))} {
+		expect.Error(t, err, agent.ErrConflict)
 		stale, _ := errors.AsType[*release.StaleError](err)
-		equal(t, stale.Draft, current)
+		expect.Equal(t, stale.Draft, current)
 	}
-	wantError(t, failure(h.tryPublish(release.Draft{AgentID: desk})), agent.ErrInvalid, "expectedContentHash")
-	equal(t, h.status().Releases, 0)
+	expect.Error(t, expect.Failure(h.tryPublish(release.Draft{AgentID: desk})), agent.ErrInvalid, "expectedContentHash")
+	expect.Equal(t, h.status().Releases, 0)
 }
 
 func TestContentHash(t *testing.T) {
@@ -101,8 +102,8 @@ func TestContentHash(t *testing.T) {
 
 	h.putTool("sheet", `{"b":2,"a":1.0}`)
 	h.vault.Set(tenant, "crm", agent.Credential{})
-	equal(t, hash(`"tests":[ {"name":"greets"} ]`, tools, booking("https://crm.example", `{"B":"2","A":"1"}`), `"name": "N"`, `"logLevel": "off"`), base)
-	equal(t, hash(`"tests": []`, `"appTools": []`), hash())
+	expect.Equal(t, hash(`"tests":[ {"name":"greets"} ]`, tools, booking("https://crm.example", `{"B":"2","A":"1"}`), `"name": "N"`, `"logLevel": "off"`), base)
+	expect.Equal(t, hash(`"tests": []`, `"appTools": []`), hash())
 
 	elsewhere := newHost(t)
 	elsewhere.putTool("sheet", `{"a": 1, "b": 2}`)
@@ -122,24 +123,24 @@ func TestContentHash(t *testing.T) {
 
 func TestGate(t *testing.T) {
 	h := newHost(t)
-	equal(t, h.ship(saying("no tests")).Basis, release.Untested)
+	expect.Equal(t, h.ship(saying("no tests")).Basis, release.Untested)
 
 	d := h.save(saying("one", someTests))
-	wantError(t, failure(h.tryPublish(d)), release.ErrNotPassed)
+	expect.Error(t, expect.Failure(h.tryPublish(d)), release.ErrNotPassed)
 	h.grade(d, "run-1")
-	wantError(t, failure(h.tryPublish(h.save(saying("two", someTests)))), release.ErrNotPassed)
+	expect.Error(t, expect.Failure(h.tryPublish(h.save(saying("two", someTests)))), release.ErrNotPassed)
 	rel := h.ship(saying("one", someTests))
-	equal(t, []string{string(rel.Basis), rel.TestRunID}, []string{"tested", "run-1"})
+	expect.Equal(t, []string{string(rel.Basis), rel.TestRunID}, []string{"tested", "run-1"})
 
 	h.gate.untestable = "it has MCP servers"
-	wantError(t, failure(h.tryPublish(d)), release.ErrNotPassed, "MCP servers")
+	expect.Error(t, expect.Failure(h.tryPublish(d)), release.ErrNotPassed, "MCP servers")
 	h.db.Gate = nil
-	wantError(t, failure(h.tryPublish(d)), release.ErrNotPassed, "does not run tests")
+	expect.Error(t, expect.Failure(h.tryPublish(d)), release.ErrNotPassed, "does not run tests")
 
-	wantError(t, failure(h.ForcePublish(h.ctx, tenant, request(d), " \n")), agent.ErrInvalid, "reason")
-	id := must(h.ForcePublish(h.ctx, tenant, request(d), "the provider is down")).ID
-	rel = must(h.Get(h.ctx, tenant, desk, id))
-	equal(t, []string{string(rel.Basis), rel.Reason, rel.PublishedBy.ID}, []string{"forced", "the provider is down", "owner"})
+	expect.Error(t, expect.Failure(h.ForcePublish(h.ctx, tenant, request(d), " \n")), agent.ErrInvalid, "reason")
+	id := expect.Must(h.ForcePublish(h.ctx, tenant, request(d), "the provider is down")).ID
+	rel = expect.Must(h.Get(h.ctx, tenant, desk, id))
+	expect.Equal(t, []string{string(rel.Basis), rel.Reason, rel.PublishedBy.ID}, []string{"forced", "the provider is down", "owner"})
 }
 
 func TestValidateListsWhatForceCannotWaive(t *testing.T) {
@@ -148,32 +149,32 @@ func TestValidateListsWhatForceCannotWaive(t *testing.T) {
 	h.gate.untestable = "it has MCP servers"
 	d := h.save(saying("one", someTests, `"appTools": ["book"]`, `"preActions": [{"action": "no/such/action"}]`,
 		booking("https://crm.example/api", `{}`, `"credential": "crm"`)))
-	val := must(h.Validate(h.ctx, tenant, desk))
+	val := expect.Must(h.Validate(h.ctx, tenant, desk))
 	var paths []string
 	for _, p := range val.Errors {
 		paths = append(paths, p.Path)
 	}
-	equal(t, paths, []string{"preActions[0].action", "tools[0].steps[0].credential", "appTools[0]"})
-	equal(t, val, release.Validation{
+	expect.Equal(t, paths, []string{"preActions[0].action", "tools[0].steps[0].credential", "appTools[0]"})
+	expect.Equal(t, val, release.Validation{
 		ContentHash: d.ContentHash, Errors: val.Errors, HasTests: true, NotTestable: "it has MCP servers",
 		NeedMocks: []release.MockedStep{{Path: "tools[0].steps[0]", Tool: "book", Action: "http"}},
 	})
-	wantError(t, failure(h.ForcePublish(h.ctx, tenant, request(d), "urgent")), agent.ErrInvalid, paths...)
+	expect.Error(t, expect.Failure(h.ForcePublish(h.ctx, tenant, request(d), "urgent")), agent.ErrInvalid, paths...)
 }
 
 func TestCredentialsAreCheckedBeforeAReleaseServes(t *testing.T) {
 	h := newHost(t)
 	d := h.save(saying("one", booking("https://crm.example/api", `{}`, `"credential": "crm"`)))
-	force := func() error { return failure(h.ForcePublish(h.ctx, tenant, request(d), "urgent")) }
-	wantError(t, force(), agent.ErrInvalid, `"crm"`, "does not exist")
+	force := func() error { return expect.Failure(h.ForcePublish(h.ctx, tenant, request(d), "urgent")) }
+	expect.Error(t, force(), agent.ErrInvalid, `"crm"`, "does not exist")
 	h.vault.Set(tenant, "crm", agent.Credential{Endpoint: "https://other.example"})
-	wantError(t, force(), agent.ErrInvalid, `"crm"`, "another endpoint")
+	expect.Error(t, force(), agent.ErrInvalid, `"crm"`, "another endpoint")
 	h.vault.Set(tenant, "crm", agent.Credential{Endpoint: "https://crm.example"})
-	first := must(h.tryPublish(d))
+	first := expect.Must(h.tryPublish(d))
 
 	h.ship(saying("two"))
 	h.vault.Revoke(tenant, "crm")
-	wantError(t, h.setLive(first), agent.ErrInvalid, `"crm"`, "revoked")
+	expect.Error(t, h.setLive(first), agent.ErrInvalid, `"crm"`, "revoked")
 	h.wantAnswer("two")
 }
 
@@ -186,8 +187,8 @@ func (brokenVault) Credential(context.Context, string, string) (agent.Credential
 func TestAVaultOutageIsNotAFaultOfTheDraft(t *testing.T) {
 	h := hostOn(t, stores.Memory(t, nil), brokenVault{})
 	d := h.save(saying("one", booking("https://crm.example", `{}`, `"credential": "crm"`)))
-	wantError(t, failure(h.Validate(h.ctx, tenant, desk)), agent.ErrUnavailable)
-	wantError(t, failure(h.tryPublish(d)), agent.ErrUnavailable)
+	expect.Error(t, expect.Failure(h.Validate(h.ctx, tenant, desk)), agent.ErrUnavailable)
+	expect.Error(t, expect.Failure(h.tryPublish(d)), agent.ErrUnavailable)
 }
 
 func TestSetLiveRefusesAStaleExpectationAndForeignIDs(t *testing.T) {
@@ -198,42 +199,42 @@ func TestSetLiveRefusesAStaleExpectationAndForeignIDs(t *testing.T) {
 	set := func(tenant, id, expected string) error {
 		return h.SetLive(h.ctx, tenant, release.SetLiveRequest{AgentID: desk, ReleaseID: id, ExpectedLiveReleaseID: expected})
 	}
-	wantError(t, set(tenant, first.ID, ""), agent.ErrConflict, second.ID)
-	wantError(t, set(tenant, first.ID, first.ID), agent.ErrConflict)
-	wantError(t, set(tenant, save, second.ID), agent.ErrNotFound)
+	expect.Error(t, set(tenant, first.ID, ""), agent.ErrConflict, second.ID)
+	expect.Error(t, set(tenant, first.ID, first.ID), agent.ErrConflict)
+	expect.Error(t, set(tenant, save, second.ID), agent.ErrNotFound)
 
-	must(h.Save(h.ctx, "other", release.SaveRequest{AgentID: desk, Definition: saying("theirs")}))
-	wantError(t, set("other", first.ID, ""), agent.ErrNotFound)
-	wantError(t, failure(h.Get(h.ctx, "other", desk, first.ID)), agent.ErrNotFound)
+	expect.Must(h.Save(h.ctx, "other", release.SaveRequest{AgentID: desk, Definition: saying("theirs")}))
+	expect.Error(t, set("other", first.ID, ""), agent.ErrNotFound)
+	expect.Error(t, expect.Failure(h.Get(h.ctx, "other", desk, first.ID)), agent.ErrNotFound)
 	h.wantAnswer("two")
 }
 
 func TestAppToolsAreKeptWhileListedAndCheckedOnRollback(t *testing.T) {
 	h := newHost(t)
-	wantError(t, failure(h.trySave(saying("one", `"appTools": ["sheet"]`))), agent.ErrInvalid, "appTools[0]", "sheet")
+	expect.Error(t, expect.Failure(h.trySave(saying("one", `"appTools": ["sheet"]`))), agent.ErrInvalid, "appTools[0]", "sheet")
 	h.putTool("sheet", `{"tab": "A"}`)
 	assign := func(agentID string) error {
 		return h.do(func(tx *engine.Tx) error { return h.db.Drafts.Assign(tx, owner, agentID, "sheet") })
 	}
-	wantError(t, assign(desk), agent.ErrNotFound)
+	expect.Error(t, assign(desk), agent.ErrNotFound)
 	first := h.ship(saying("one"))
-	check(assign(desk))
-	check(assign(desk))
-	wantError(t, h.deleteTool("sheet"), agent.ErrConflict) // the draft lists it
+	expect.OK(assign(desk))
+	expect.OK(assign(desk))
+	expect.Error(t, h.deleteTool("sheet"), agent.ErrConflict) // the draft lists it
 
-	second := must(h.tryPublish(must(h.Draft(h.ctx, tenant, desk))))
+	second := expect.Must(h.tryPublish(expect.Must(h.Draft(h.ctx, tenant, desk))))
 	h.putTool("sheet", `{"tab": "B"}`)
-	equal(t, h.status().DraftDiffers, true)
-	equal(t, changes(h, second.ID, release.TheDraft), []string{`appToolSettings.sheet.tab: "A" -> "B"`})
+	expect.Equal(t, h.status().DraftDiffers, true)
+	expect.Equal(t, changes(h, second.ID, release.TheDraft), []string{`appToolSettings.sheet.tab: "A" -> "B"`})
 
 	h.save(saying("one"))
-	wantError(t, h.deleteTool("sheet"), agent.ErrConflict) // the live release does
-	check(h.setLive(first))
-	check(h.setLive(second))
-	wantError(t, h.deleteTool("sheet"), agent.ErrConflict)
-	check(h.setLive(first))
-	check(h.deleteTool("sheet"))
-	wantError(t, h.setLive(second), agent.ErrInvalid, "sheet")
+	expect.Error(t, h.deleteTool("sheet"), agent.ErrConflict) // the live release does
+	expect.OK(h.setLive(first))
+	expect.OK(h.setLive(second))
+	expect.Error(t, h.deleteTool("sheet"), agent.ErrConflict)
+	expect.OK(h.setLive(first))
+	expect.OK(h.deleteTool("sheet"))
+	expect.Error(t, h.setLive(second), agent.ErrInvalid, "sheet")
 }
 
 func TestBaseVersion(t *testing.T) {
@@ -241,12 +242,12 @@ func TestBaseVersion(t *testing.T) {
 	save := func(base int64) (release.Draft, error) {
 		return h.Save(h.ctx, tenant, release.SaveRequest{AgentID: desk, Definition: saying("one"), BaseVersion: &base})
 	}
-	wantError(t, failure(save(3)), agent.ErrNotFound)
-	equal(t, must(save(0)).Version, 1)
-	wantError(t, failure(save(0)), agent.ErrConflict)
-	current := must(save(1))
-	stale, _ := errors.AsType[*release.StaleError](failure(save(1)))
-	equal(t, stale.Draft, current)
+	expect.Error(t, expect.Failure(save(3)), agent.ErrNotFound)
+	expect.Equal(t, expect.Must(save(0)).Version, 1)
+	expect.Error(t, expect.Failure(save(0)), agent.ErrConflict)
+	current := expect.Must(save(1))
+	stale, _ := errors.AsType[*release.StaleError](expect.Failure(save(1)))
+	expect.Equal(t, stale.Draft, current)
 }
 
 func TestBadSavesChangeNothing(t *testing.T) {
@@ -262,30 +263,30 @@ func TestBadSavesChangeNothing(t *testing.T) {
 		"not JSON":              {PreActions: []definition.Step{{Input: []byte(`{`)}}},
 		"repeats a key":         {PreActions: []definition.Step{{Input: []byte(`{"a": 1, "a": 2}`)}}},
 	} {
-		wantError(t, failure(h.trySave(def)), agent.ErrInvalid, mention)
+		expect.Error(t, expect.Failure(h.trySave(def)), agent.ErrInvalid, mention)
 	}
-	wantError(t, failure(h.trySave(&definition.Definition{Instructions: string(make([]byte, 1<<20))})), agent.ErrTooLarge)
-	equal(t, must(h.Draft(h.ctx, tenant, desk)), before)
+	expect.Error(t, expect.Failure(h.trySave(&definition.Definition{Instructions: string(make([]byte, 1<<20))})), agent.ErrTooLarge)
+	expect.Equal(t, expect.Must(h.Draft(h.ctx, tenant, desk)), before)
 }
 
 func TestListsAndAuditTrail(t *testing.T) {
 	h := newHost(t)
 	first := h.ship(saying("one"))
 	h.clock.Advance(time.Hour)
-	second := must(h.ForcePublish(h.ctx, tenant, request(h.save(saying("two"))), "urgent"))
-	check(h.setLive(first))
+	second := expect.Must(h.ForcePublish(h.ctx, tenant, request(h.save(saying("two"))), "urgent"))
+	expect.OK(h.setLive(first))
 
 	page, next, err := h.List(h.ctx, tenant, desk, agent.Page{Limit: 1})
-	check(err)
+	expect.OK(err)
 	rest, next, err := h.List(h.ctx, tenant, desk, agent.Page{Cursor: next})
-	check(err)
-	equal(t, append(page, rest...), []release.Release{second, first})
-	equal(t, next, "")
+	expect.OK(err)
+	expect.Equal(t, append(page, rest...), []release.Release{second, first})
+	expect.Equal(t, next, "")
 
 	events, _, err := h.Audit(h.ctx, tenant, desk, agent.Page{})
-	check(err)
+	expect.OK(err)
 	by, later := release.Actor{Kind: agent.Person, ID: "owner"}, start.Add(time.Hour)
-	equal(t, events, []release.Event{
+	expect.Equal(t, events, []release.Event{
 		{Seq: 5, Kind: release.Activated, At: later, By: by, ReleaseID: first.ID, Activated: true, PreviousReleaseID: second.ID},
 		{Seq: 4, Kind: release.Published, At: later, By: by, DraftVersion: 2, ReleaseID: second.ID, Reason: "urgent", Activated: true, PreviousReleaseID: first.ID},
 		{Seq: 3, Kind: release.Saved, At: later, By: by, DraftVersion: 2},
@@ -293,5 +294,5 @@ func TestListsAndAuditTrail(t *testing.T) {
 		{Seq: 1, Kind: release.Saved, At: start, By: by, DraftVersion: 1},
 	})
 	_, _, err = h.List(h.ctx, tenant, "nobody", agent.Page{})
-	wantError(t, err, agent.ErrNotFound)
+	expect.Error(t, err, agent.ErrNotFound)
 }

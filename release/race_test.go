@@ -11,6 +11,7 @@ import (
 
 	"github.com/turnkeep/turnkeep/agent"
 	"github.com/turnkeep/turnkeep/internal/engine"
+	"github.com/turnkeep/turnkeep/internal/expect"
 	"github.com/turnkeep/turnkeep/internal/stores"
 	"github.com/turnkeep/turnkeep/release"
 	"github.com/turnkeep/turnkeep/store"
@@ -65,27 +66,27 @@ func TestRacingReplicasPublishOnlyWhatWasReviewedAndTested(t *testing.T) {
 		}
 
 		list, _, err := first.List(first.ctx, tenant, desk, agent.Page{})
-		check(err)
+		expect.OK(err)
 		slices.Reverse(list)
-		equal(t, int64(len(list)), 1+published.Load())
+		expect.Equal(t, int64(len(list)), 1+published.Load())
 		for i, rel := range list[1:] {
 			text, _ := reviewed.Load(rel.ID)
-			equal(t, rel.Number, int64(i+2))
-			equal[any](t, must(first.answer(rel.ID, "hello")), text)
-			equal(t, rel.TestRunID, fmt.Sprint("run of ", text))
+			expect.Equal(t, rel.Number, int64(i+2))
+			expect.Equal[any](t, expect.Must(first.answer(rel.ID, "hello")), text)
+			expect.Equal(t, rel.TestRunID, fmt.Sprint("run of ", text))
 		}
 
 		events := wholeAudit(first)
-		equal(t, int64(len(events)), 1+replicas*rounds+int64(len(list))+activations.Load())
+		expect.Equal(t, int64(len(events)), 1+replicas*rounds+int64(len(list))+activations.Load())
 		live := ""
 		for i, e := range events {
-			equal(t, e.Seq, int64(i+1))
+			expect.Equal(t, e.Seq, int64(i+1))
 			if e.Activated {
-				equal(t, e.PreviousReleaseID, live)
+				expect.Equal(t, e.PreviousReleaseID, live)
 				live = e.ReleaseID
 			}
 		}
-		equal(t, first.status().Serving, live)
+		expect.Equal(t, first.status().Serving, live)
 	})
 }
 
@@ -93,7 +94,7 @@ func TestRacingReplicasPublishOnlyWhatWasReviewedAndTested(t *testing.T) {
 func wholeAudit(h *host) (events []release.Event) {
 	for page := (agent.Page{}); ; {
 		some, next, err := h.Audit(h.ctx, tenant, desk, page)
-		check(err)
+		expect.OK(err)
 		if events, page.Cursor = append(events, some...), next; next == "" {
 			slices.Reverse(events)
 			return events
@@ -121,7 +122,7 @@ func TestOneOfRacingActivationsWins(t *testing.T) {
 		winner := slices.Index(errs, nil)
 		h.wantAnswer(fmt.Sprint(winner))
 		for _, err := range slices.Delete(errs, winner, winner+1) {
-			wantError(t, err, agent.ErrConflict)
+			expect.Error(t, err, agent.ErrConflict)
 		}
 	})
 }
@@ -158,9 +159,9 @@ func TestPublishingGuardsDraftToolsAndVerdictInItsCommit(t *testing.T) {
 			d := h.save(saying("one", someTests, `"appTools": ["sheet"]`))
 			h.grade(d, "run-1")
 			s.before.Store(new(func() { change(d) }))
-			wantError(t, failure(h.tryPublish(d)), agent.ErrConflict)
+			expect.Error(t, expect.Failure(h.tryPublish(d)), agent.ErrConflict)
 		}
-		equal(t, h.status().Releases, 0)
+		expect.Equal(t, h.status().Releases, 0)
 	})
 }
 
@@ -171,10 +172,10 @@ func TestAToolDeletedAtTheLastMomentIsNeverListed(t *testing.T) {
 	h.putTool("sheet", `{}`)
 	old := h.ship(listing)
 	h.ship(saying("two"))
-	for _, try := range []func() error{func() error { return h.setLive(old) }, func() error { return failure(h.trySave(listing)) }} {
+	for _, try := range []func() error{func() error { return h.setLive(old) }, func() error { return expect.Failure(h.trySave(listing)) }} {
 		h.putTool("sheet", `{}`)
-		s.before.Store(new(func() { check(h.replica().deleteTool("sheet")) }))
-		wantError(t, try(), agent.ErrInvalid, "sheet")
+		s.before.Store(new(func() { expect.OK(h.replica().deleteTool("sheet")) }))
+		expect.Error(t, try(), agent.ErrInvalid, "sheet")
 	}
 }
 
@@ -184,12 +185,12 @@ func TestAConnectionDeletedAtTheLastMomentStopsPublishing(t *testing.T) {
 	h.putTool("sheet", `{}`)
 	d := h.save(saying("one", `"appTools": ["sheet"]`))
 	s.before.Store(new(func() {
-		check(h.replica().do(func(tx *engine.Tx) error {
+		expect.OK(h.replica().do(func(tx *engine.Tx) error {
 			tx.Put(engine.Key(tenant, "disconnected", "sheet"), true)
 			return nil
 		}))
 	}))
-	wantError(t, failure(h.tryPublish(d)), agent.ErrInvalid, "connection")
+	expect.Error(t, expect.Failure(h.tryPublish(d)), agent.ErrInvalid, "connection")
 }
 
 func TestALostAnswerDoublesNothing(t *testing.T) {
@@ -199,8 +200,8 @@ func TestALostAnswerDoublesNothing(t *testing.T) {
 	s.lose.Store(true)
 	d := h.save(saying("two"))
 	s.lose.Store(true)
-	equal(t, must(h.tryPublish(d)).Number, 2)
+	expect.Equal(t, expect.Must(h.tryPublish(d)).Number, 2)
 	s.lose.Store(true)
-	check(h.setLive(first))
-	equal(t, len(wholeAudit(h)), 5)
+	expect.OK(h.setLive(first))
+	expect.Equal(t, len(wholeAudit(h)), 5)
 }

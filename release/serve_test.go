@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/turnkeep/turnkeep/agent"
+	"github.com/turnkeep/turnkeep/internal/expect"
 	"github.com/turnkeep/turnkeep/internal/stores"
 	"github.com/turnkeep/turnkeep/store"
 )
@@ -33,18 +34,18 @@ func TestOneTurnsTroubleLoadingAVersionFailsNoOther(t *testing.T) {
 		h := hostOn(t, s, nil)
 		id := h.ship(saying("one")).ID
 		s.down.Store(true)
-		wantError(t, failure(h.answer(id, "hello")), agent.ErrUnavailable)
+		expect.Error(t, expect.Failure(h.answer(id, "hello")), agent.ErrUnavailable)
 		s.down.Store(false)
 
 		impatient, cancel := context.WithTimeout(t.Context(), time.Millisecond)
 		defer cancel()
 		first := make(chan error, 1)
-		go func() { first <- failure(h.Program(impatient, tenant, desk, id)) }()
+		go func() { first <- expect.Failure(h.Program(impatient, tenant, desk, id)) }()
 		synctest.Wait()
-		equal(t, must(h.answer(id, "hello")), "one")
-		wantError(t, <-first, context.DeadlineExceeded)
+		expect.Equal(t, expect.Must(h.answer(id, "hello")), "one")
+		expect.Error(t, <-first, context.DeadlineExceeded)
 
 		s.down.Store(true)
-		equal(t, must(h.answer(id, "hello")), "one") // from the cache
+		expect.Equal(t, expect.Must(h.answer(id, "hello")), "one") // from the cache
 	})
 }

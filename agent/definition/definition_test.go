@@ -21,17 +21,11 @@ import (
 	"github.com/turnkeep/turnkeep/agent/definition"
 	"github.com/turnkeep/turnkeep/agent/loop"
 	"github.com/turnkeep/turnkeep/agent/scripted"
+	"github.com/turnkeep/turnkeep/internal/expect"
 	"github.com/turnkeep/turnkeep/internal/netguard"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
 
 func echoing(name string, class agent.Class, unevaluated ...string) agent.Action {
 	return agent.Action{Name: name, Class: class, Unevaluated: unevaluated, Run: func(_ context.Context, in json.RawMessage) (json.RawMessage, error) { return in, nil }}
@@ -58,7 +52,7 @@ func expand(text string) []byte {
 
 func load(t testing.TB, cfg definition.Config, text string) *definition.Program {
 	t.Helper()
-	p, err := must(definition.NewBuilder(cfg)).Load(expand(text))
+	p, err := expect.Must(definition.NewBuilder(cfg)).Load(expand(text))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -72,10 +66,10 @@ func serve(t testing.TB, h http.HandlerFunc) string {
 }
 
 func TestJSONAndYAMLGiveTheSameDefinition(t *testing.T) {
-	b := must(definition.NewBuilder(host(nil)))
-	fromJSON := must(b.Load(must(os.ReadFile("testdata/desk.json")))).Definition()
-	fromYAML := must(b.Load(must(os.ReadFile("testdata/desk.yaml")))).Definition()
-	again := must(definition.Parse(must(json.Marshal(fromYAML))))
+	b := expect.Must(definition.NewBuilder(host(nil)))
+	fromJSON := expect.Must(b.Load(expect.Must(os.ReadFile("testdata/desk.json")))).Definition()
+	fromYAML := expect.Must(b.Load(expect.Must(os.ReadFile("testdata/desk.yaml")))).Definition()
+	again := expect.Must(definition.Parse(expect.Must(json.Marshal(fromYAML))))
 	if diff := cmp.Diff(fromJSON, fromYAML) + cmp.Diff(fromJSON, again); diff != "" {
 		t.Error(diff)
 	}
@@ -115,7 +109,7 @@ mcpServers: [{name: m, url: nowhere}]
 appTools: [sheet]`
 
 func TestEveryProblemIsReportedWithItsPlace(t *testing.T) {
-	b := must(definition.NewBuilder(host(nil)))
+	b := expect.Must(definition.NewBuilder(host(nil)))
 	_, err := b.Load(expand(faulty))
 	problems, _ := errors.AsType[definition.Problems](err)
 	var got []string
@@ -136,13 +130,13 @@ func TestEveryProblemIsReportedWithItsPlace(t *testing.T) {
 	if diff := cmp.Diff(want, got); diff != "" || strings.Contains(err.Error(), "hunter2") {
 		t.Error(diff, err)
 	}
-	if n := len(b.Validate(must(definition.Parse(expand(faulty))))); n != len(want) {
+	if n := len(b.Validate(expect.Must(definition.Parse(expand(faulty))))); n != len(want) {
 		t.Errorf("Validate found %d problems, want %d", n, len(want))
 	}
 }
 
 func TestProblemsQuoteNoHeaderEvenUnderAMiscasedKey(t *testing.T) {
-	_, err := must(definition.NewBuilder(host(nil))).Load(expand(`preActions: [{action: echo, input: {Headers: {K: {expr: "'a' hunter2"}}}}]`))
+	_, err := expect.Must(definition.NewBuilder(host(nil))).Load(expand(`preActions: [{action: echo, input: {Headers: {K: {expr: "'a' hunter2"}}}}]`))
 	if err == nil || strings.Contains(err.Error(), "hunter2") {
 		t.Errorf("got %v", err)
 	}
@@ -150,7 +144,7 @@ func TestProblemsQuoteNoHeaderEvenUnderAMiscasedKey(t *testing.T) {
 
 func TestTooManyExpressionsAreRefused(t *testing.T) {
 	main := "[" + strings.Repeat(`{"expr": "1"},`, 6000) + "1]"
-	_, err := must(definition.NewBuilder(host(nil))).BuildTool(definition.Tool{Name: "t", Output: definition.Output{Main: []byte(main)}})
+	_, err := expect.Must(definition.NewBuilder(host(nil))).BuildTool(definition.Tool{Name: "t", Output: definition.Output{Main: []byte(main)}})
 	if problems, _ := errors.AsType[definition.Problems](err); len(problems) != 1 || problems[0].Path != "output.main[5000]" {
 		t.Errorf("got %.300v", err)
 	}
@@ -161,7 +155,7 @@ func TestTooMuchSchemaIsRefused(t *testing.T) {
 	for i := range 8 {
 		def.Tools = append(def.Tools, definition.Tool{Name: fmt.Sprint("t", i), Parameters: []byte(`{"title":"` + strings.Repeat("x", 100<<10) + `"}`)})
 	}
-	if problems := must(definition.NewBuilder(host(nil))).Validate(&def); len(problems) != 1 || problems[0].Path != "tools[5].parameters" {
+	if problems := expect.Must(definition.NewBuilder(host(nil))).Validate(&def); len(problems) != 1 || problems[0].Path != "tools[5].parameters" {
 		t.Errorf("got %v", problems)
 	}
 }
@@ -212,7 +206,7 @@ func TestEveryUseOfACredentialIsChecked(t *testing.T) {
 	cfg.Providers["remote"] = agent.Provider{BaseURL: "https://model.example", New: scripted.Model{}.Provider().New}
 
 	var got []string
-	for _, p := range must(must(definition.NewBuilder(cfg)).Check(t.Context(), "north", must(definition.Parse(expand(secretive))))) {
+	for _, p := range expect.Must(expect.Must(definition.NewBuilder(cfg)).Check(t.Context(), "north", expect.Must(definition.Parse(expand(secretive))))) {
 		got = append(got, p.Path+" "+p.Message[strings.LastIndex(p.Message, " ")+1:])
 	}
 	want := []string{
@@ -226,10 +220,10 @@ func TestEveryUseOfACredentialIsChecked(t *testing.T) {
 }
 
 func FuzzLoad(f *testing.F) {
-	for _, seed := range [][]byte{expand(faulty), expand(secretive), must(os.ReadFile("testdata/desk.json")), must(os.ReadFile("testdata/desk.yaml"))} {
+	for _, seed := range [][]byte{expand(faulty), expand(secretive), expect.Must(os.ReadFile("testdata/desk.json")), expect.Must(os.ReadFile("testdata/desk.yaml"))} {
 		f.Add(seed)
 	}
-	b := must(definition.NewBuilder(host(nil)))
+	b := expect.Must(definition.NewBuilder(host(nil)))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		if _, err := b.Load(data); err != nil && !errors.Is(err, agent.ErrInvalid) && !errors.Is(err, agent.ErrTooLarge) {
 			t.Errorf("an error of no kind: %v", err)

@@ -19,6 +19,7 @@ import (
 	"github.com/turnkeep/turnkeep/agent/agenttest"
 	"github.com/turnkeep/turnkeep/agent/loop"
 	"github.com/turnkeep/turnkeep/agent/scripted"
+	"github.com/turnkeep/turnkeep/internal/expect"
 )
 
 func newChat() *agenttest.Conversation {
@@ -57,7 +58,7 @@ structuredOutput:
 	if diff := cmp.Diff([]string{"got Bearer [secret]"}, chat.Sender.Texts()); diff != "" {
 		t.Error(diff)
 	}
-	if all := string(must(json.Marshal([]any{requests, chat.Entries(), log.String()}))); strings.Contains(all, "hunter") {
+	if all := string(expect.Must(json.Marshal([]any{requests, chat.Entries(), log.String()}))); strings.Contains(all, "hunter") {
 		t.Error(all)
 	}
 	if n := strings.Count(log.String(), "step completed"); n != 4 {
@@ -144,7 +145,7 @@ func TestTakeoverLetsAWriteFinishAndStopsTheNext(t *testing.T) {
 	step := `{action: $HTTP, input: {method: POST, url: "` + url + `"}}`
 	p := load(t, host(scripted.Model{scripted.On("", scripted.Call("t", `{}`), scripted.Say("done"))}), `tools: [{name: t, steps: [`+step+`, `+step+`]}]`)
 	err := chat.Say(t.Context(), p, "hi")
-	history := string(must(json.Marshal(chat.Entries())))
+	history := string(expect.Must(json.Marshal(chat.Entries())))
 	if !errors.Is(err, agent.ErrHeld) || posts.Load() != 1 || !strings.Contains(history, `"status":200`) {
 		t.Errorf("%d posts, error %v, history %s", posts.Load(), err, history)
 	}

@@ -15,13 +15,14 @@ import (
 	"github.com/turnkeep/turnkeep/agent"
 	"github.com/turnkeep/turnkeep/agent/action"
 	"github.com/turnkeep/turnkeep/agent/definition"
+	"github.com/turnkeep/turnkeep/internal/expect"
 )
 
 // runTool runs the tool t of a definition with no model.
 func runTool(ctx context.Context, t *testing.T, text, args string) definition.Result {
 	t.Helper()
 	scope := action.Scope{Ref: agent.Ref{Conversation: "c1"}, Contact: agent.Contact{Name: "Ada"}, Now: time.Date(2027, 3, 7, 9, 0, 0, 0, time.UTC)}
-	return must(must(load(t, host(nil), text).Tool("t")).Run(ctx, scope, json.RawMessage(args)))
+	return expect.Must(expect.Must(load(t, host(nil), text).Tool("t")).Run(ctx, scope, json.RawMessage(args)))
 }
 
 func TestExpressionsSeeTheirScopeAndDataIsNeverEvaluated(t *testing.T) {
@@ -97,7 +98,7 @@ func TestStepsAreAutomationInsideTheirTool(t *testing.T) {
 }
 
 func TestAFailedToolSaysWhatItHadChanged(t *testing.T) {
-	tool := must(load(t, host(nil), `
+	tool := expect.Must(load(t, host(nil), `
 tools:
 - name: t
   parameters: {type: object, required: [a]}
@@ -116,7 +117,7 @@ tools:
 
 func BenchmarkRun(b *testing.B) {
 	for _, items := range []int{1, 1000} {
-		tool := must(load(b, host(nil), `
+		tool := expect.Must(load(b, host(nil), `
 tools:
 - name: t
   steps: [{action: echo, input: {items: {expr: args.items}}}]
@@ -143,7 +144,7 @@ func BenchmarkLoad(b *testing.B) {
 		b.Run(fmt.Sprint("tools=", tools), func(b *testing.B) {
 			b.ReportAllocs()
 			for b.Loop() {
-				must(must(definition.NewBuilder(host(nil))).Load(data))
+				expect.Must(expect.Must(definition.NewBuilder(host(nil))).Load(data))
 			}
 		})
 	}
@@ -155,7 +156,7 @@ func FuzzTemplate(f *testing.F) {
 	f.Add(`{"a": [1.50, {"expr": "args.v"}], "b\"": {"expr": "args.v", "c": 1}}`, `{"expr": "1 + 1"}`)
 	f.Add(`{"expr": "args.v"}`, `"\"}, \"admin\": true, \u003c"`)
 	f.Add(`[[], {}, {"url": {"expr": "args.v"}}, null]`, `[9007199254740993, 0.1, null]`)
-	b := must(definition.NewBuilder(host(nil)))
+	b := expect.Must(definition.NewBuilder(host(nil)))
 	f.Fuzz(func(t *testing.T, template, data string) {
 		tool, err := b.BuildTool(definition.Tool{Name: "t", Output: definition.Output{Main: json.RawMessage(template)}})
 		var want, value, got any

@@ -18,6 +18,7 @@ import (
 	"github.com/turnkeep/turnkeep/agent/loop"
 	"github.com/turnkeep/turnkeep/agent/scripted"
 	"github.com/turnkeep/turnkeep/debounce"
+	"github.com/turnkeep/turnkeep/internal/expect"
 	"github.com/turnkeep/turnkeep/store"
 	"github.com/turnkeep/turnkeep/store/memory"
 )
@@ -125,8 +126,8 @@ func (s *scene) newProcess(db store.Store, model agent.Model) *process {
 		}
 		return agent.Invoke(ctx, p.tool("tour", agent.Write), nil)
 	}}
-	p.chats = must(debounce.New(p, debounce.Config{
-		Agent: must(loop.New(loop.Config{
+	p.chats = expect.Must(debounce.New(p, debounce.Config{
+		Agent: expect.Must(loop.New(loop.Config{
 			Model: agent.ModelFunc(func(ctx context.Context, req agent.ModelRequest) (agent.ModelResponse, error) {
 				return between(ctx, p, func() (agent.ModelResponse, error) { return model.Generate(ctx, req) })
 			}),
@@ -153,7 +154,7 @@ func TestAMishapAtAnyStepLeavesAnAcceptedHistoryAndRepeatsNothing(t *testing.T) 
 	models := map[string]agent.Model{}
 	for name, d := range dialects {
 		server := d.serve(t, trip)
-		models[name] = must(d.New(server.InProcess()))
+		models[name] = expect.Must(d.New(server.InProcess()))
 		t.Cleanup(func() {
 			if refusals := server.Refusals(); len(refusals) > 0 {
 				t.Errorf("%s refused: %q", name, refusals)
@@ -204,7 +205,7 @@ func (s *scene) play(t *testing.T, models map[string]agent.Model, provider strin
 	if !struck {
 		least = 5
 	}
-	fate := must(second.chats.Fate(t.Context(), chat, "1"))
+	fate := expect.Must(second.chats.Fate(t.Context(), chat, "1"))
 	if len(done) < least || s.mishap != "takeover" && fate.State != debounce.Answered {
 		t.Errorf("done: %q, fate %+v", done, fate)
 	}
@@ -216,7 +217,7 @@ func (s *scene) play(t *testing.T, models map[string]agent.Model, provider strin
 		t.Fatal("the next turn was not answered")
 	}
 	for _, model := range models {
-		must(model.Generate(t.Context(), seen))
+		expect.Must(model.Generate(t.Context(), seen))
 	}
 	checkTruthful(t, seen.Messages, done)
 	return struck

@@ -19,6 +19,7 @@ import (
 	"github.com/turnkeep/turnkeep/agent"
 	"github.com/turnkeep/turnkeep/agent/anthropic"
 	"github.com/turnkeep/turnkeep/agent/openai"
+	"github.com/turnkeep/turnkeep/internal/expect"
 	"github.com/turnkeep/turnkeep/internal/fakeprovider"
 )
 
@@ -42,17 +43,10 @@ func eachDialect(t *testing.T, test func(*testing.T, dialect)) {
 	}
 }
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
 // over returns model as seen through the dialect's provider and server.
 func (d dialect) over(t *testing.T, model agent.Model) agent.Model {
 	t.Helper()
-	return must(d.New(d.serve(t, model).Config))
+	return expect.Must(d.New(d.serve(t, model).Config))
 }
 
 // canned returns a model whose server is handler.
@@ -64,7 +58,7 @@ func (d dialect) canned(t *testing.T, key string, handler http.HandlerFunc) agen
 		handler(w, r)
 	}))
 	t.Cleanup(server.Close)
-	return must(d.New(agent.ModelConfig{Name: "m", BaseURL: server.URL + "/v1", Key: key, Client: server.Client()}))
+	return expect.Must(d.New(agent.ModelConfig{Name: "m", BaseURL: server.URL + "/v1", Key: key, Client: server.Client()}))
 }
 
 func respond(status int, body string) http.HandlerFunc {
@@ -100,7 +94,7 @@ func TestCallsUsageAndLargeIntegersSurviveTheWire(t *testing.T) {
 			seen = req
 			return lookup, nil
 		}))
-		answer := must(model.Generate(t.Context(), request()))
+		answer := expect.Must(model.Generate(t.Context(), request()))
 		got := agent.ModelResponse{Message: answer.Message, Usage: answer.Usage, Truncated: answer.Truncated}
 		got.Message.Opaque = nil
 		if diff := cmp.Diff(lookup, got); diff != "" {
@@ -109,7 +103,7 @@ func TestCallsUsageAndLargeIntegersSurviveTheWire(t *testing.T) {
 		req := request(answer.Message, found)
 		req.MaxTokens = 50_000
 		req.Tools = []agent.ToolSpec{{Name: "find", Schema: json.RawMessage(`{"anyOf":[{"required":["id"]}]}`)}}
-		must(model.Generate(t.Context(), req))
+		expect.Must(model.Generate(t.Context(), req))
 		want := request(lookup.Message, found)
 		want.MaxTokens = 50_000
 		want.Tools = []agent.ToolSpec{{Name: "find", Schema: json.RawMessage(`{"properties":{},"type":"object"}`)}}
@@ -122,8 +116,8 @@ func TestCallsUsageAndLargeIntegersSurviveTheWire(t *testing.T) {
 func TestServersRefuseWhatTheRealOnesDo(t *testing.T) {
 	eachDialect(t, func(t *testing.T, d dialect) {
 		server := d.serve(t, always(lookup))
-		model := must(d.New(server.Config))
-		call := must(model.Generate(t.Context(), request())).Message
+		model := expect.Must(d.New(server.Config))
+		call := expect.Must(model.Generate(t.Context(), request())).Message
 		stripped, changed := call, call
 		stripped.Opaque, changed.Opaque = nil, map[string]json.RawMessage{}
 		for name, raw := range call.Opaque {
@@ -208,7 +202,7 @@ func TestHistoryWithCallsIsAcceptedWithoutTools(t *testing.T) {
 			}
 			return lookup, nil
 		}))
-		must(model.Generate(t.Context(), request(must(model.Generate(t.Context(), request())).Message, found)))
+		expect.Must(model.Generate(t.Context(), request(expect.Must(model.Generate(t.Context(), request())).Message, found)))
 	})
 }
 
@@ -270,8 +264,8 @@ func TestThinkingReturnsInItsPlace(t *testing.T) {
 		_ = json.NewDecoder(r.Body).Decode(&sent)
 		respond(200, `{"content":`+content+`}`)(w, r)
 	})
-	answer := must(model.Generate(t.Context(), request())).Message
-	must(model.Generate(t.Context(), request(answer, found)))
+	answer := expect.Must(model.Generate(t.Context(), request())).Message
+	expect.Must(model.Generate(t.Context(), request(answer, found)))
 	var want any
 	if err := json.Unmarshal([]byte(content), &want); err != nil {
 		t.Fatal(err)
@@ -283,11 +277,11 @@ func TestThinkingReturnsInItsPlace(t *testing.T) {
 
 func TestBoundThinkingOutlivesAChangedPrompt(t *testing.T) {
 	server, provider := fakeprovider.Anthropic(t, always(lookup)), anthropic.Provider()
-	model := must(provider.New(server.Config))
-	req := request(must(model.Generate(t.Context(), request())).Message, found)
+	model := expect.Must(provider.New(server.Config))
+	req := request(expect.Must(model.Generate(t.Context(), request())).Message, found)
 	req.Situation = "It is later."
-	must(model.Generate(t.Context(), req))
-	must(must(provider.New(server.Config)).Generate(t.Context(), req))
+	expect.Must(model.Generate(t.Context(), req))
+	expect.Must(expect.Must(provider.New(server.Config)).Generate(t.Context(), req))
 	if n := server.Stale(); n != 1 {
 		t.Errorf("%d requests were refused, want only the first", n)
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/turnkeep/turnkeep/debounce"
 	"github.com/turnkeep/turnkeep/internal/canon"
 	"github.com/turnkeep/turnkeep/internal/corpus"
+	"github.com/turnkeep/turnkeep/internal/expect"
 	"github.com/turnkeep/turnkeep/store/memory"
 )
 
@@ -48,7 +49,7 @@ type tape struct {
 }
 
 func describe(call agent.ToolCall) string {
-	return call.Name + string(must(canon.JSON([]byte(call.Arguments))))
+	return call.Name + string(expect.Must(canon.JSON([]byte(call.Arguments))))
 }
 
 func lines(messages ...agent.ModelMessage) (lines []string) {
@@ -91,9 +92,9 @@ func replay(t *testing.T, d dialect, airline corpus.Airline, c corpus.Conversati
 		tools[i].Run = p.run
 	}
 	server := d.serve(t, p)
-	bot := must(loop.New(loop.Config{Model: must(d.New(server.Config)), Instructions: airline.Policy, Tools: tools}))
+	bot := expect.Must(loop.New(loop.Config{Model: expect.Must(d.New(server.Config)), Instructions: airline.Policy, Tools: tools}))
 	now, sender := clock.NewManual(time.Date(2024, 5, 15, 15, 0, 0, 0, time.UTC)), &agenttest.Sender{}
-	chats := must(debounce.New(memory.New(memory.Options{Clock: now}), debounce.Config{Agent: bot, Sender: sender}))
+	chats := expect.Must(debounce.New(memory.New(memory.Options{Clock: now}), debounce.Config{Agent: bot, Sender: sender}))
 
 	var calls, replies []string
 	for i, turn := range c.Turns {
@@ -107,7 +108,7 @@ func replay(t *testing.T, d dialect, airline corpus.Airline, c corpus.Conversati
 		m := agent.Message{Conversation: c.Name, ID: fmt.Sprint(i), Text: turn.User}
 		check(t, chats.Receive(t.Context(), m))
 		check(t, now.Play(t.Context(), time.Minute, chats.RunDue))
-		if fate := must(chats.Fate(t.Context(), m.Ref(), m.ID)); fate.State != debounce.Answered {
+		if fate := expect.Must(chats.Fate(t.Context(), m.Ref(), m.ID)); fate.State != debounce.Answered {
 			t.Fatalf("turn %d: %+v", i, fate)
 		}
 	}

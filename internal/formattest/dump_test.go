@@ -4,6 +4,8 @@ import (
 	"database/sql"
 	"fmt"
 	"strings"
+
+	"github.com/turnkeep/turnkeep/internal/expect"
 )
 
 // dump returns SQL that rebuilds the database.
@@ -55,17 +57,17 @@ func quote(s string) string {
 }
 
 func query(db *sql.DB, statement string) (all [][]any) {
-	rows := must(db.Query(statement))
+	rows := expect.Must(db.Query(statement))
 	defer rows.Close()
-	width := len(must(rows.Columns()))
+	width := len(expect.Must(rows.Columns()))
 	for rows.Next() {
 		row, dest := make([]any, width), make([]any, width)
 		for i := range row {
 			dest[i] = &row[i]
 		}
-		check(rows.Scan(dest...))
+		expect.OK(rows.Scan(dest...))
 		all = append(all, row)
 	}
-	check(rows.Err())
+	expect.OK(rows.Err())
 	return all
 }

@@ -12,8 +12,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
-
 	"github.com/turnkeep/turnkeep"
 	"github.com/turnkeep/turnkeep/agent"
 	"github.com/turnkeep/turnkeep/agent/action"
@@ -22,6 +20,7 @@ import (
 	"github.com/turnkeep/turnkeep/appaction"
 	"github.com/turnkeep/turnkeep/clock"
 	"github.com/turnkeep/turnkeep/debounce"
+	"github.com/turnkeep/turnkeep/internal/expect"
 	"github.com/turnkeep/turnkeep/release"
 	"github.com/turnkeep/turnkeep/store/sqlite"
 )
@@ -55,9 +54,9 @@ type host struct {
 
 func newHost(t *testing.T, path string, now time.Time) *host {
 	h := &host{t: t, ctx: agent.WithPrincipal(t.Context(), owner), clock: clock.NewManual(now), price: 10}
-	h.db = must(sqlite.Open(t.Context(), path, sqlite.Options{Clock: h.clock}))
-	t.Cleanup(func() { check(h.db.Close()) })
-	h.Runtime = must(turnkeep.New(h.db, turnkeep.Config{
+	h.db = expect.Must(sqlite.Open(t.Context(), path, sqlite.Options{Clock: h.clock}))
+	t.Cleanup(func() { expect.OK(h.db.Close()) })
+	h.Runtime = expect.Must(turnkeep.New(h.db, turnkeep.Config{
 		AgentID: desk,
 		Agent:   agent.Func(h.replyTwice),
 		Resolve: func(_ context.Context, ref agent.Ref) (route debounce.Route, _ error) {
@@ -135,40 +134,22 @@ func (h *host) note(format string, args ...any) {
 // expect lets time pass, and requires these effects in any order.
 func (h *host) expect(d time.Duration, want ...string) {
 	h.t.Helper()
-	check(h.clock.Play(h.t.Context(), d, h.RunDue))
+	expect.OK(h.clock.Play(h.t.Context(), d, h.RunDue))
 	slices.Sort(h.effects)
 	slices.Sort(want)
-	equal(h.t, h.effects, want)
+	expect.Equal(h.t, h.effects, want)
 	h.effects = nil
 }
 
 func (h *host) receive(conversation, id, text string) {
-	check(h.Receive(h.t.Context(), turnkeep.Message{Tenant: tenant, Conversation: conversation, ID: id, Text: text}))
+	expect.OK(h.Receive(h.t.Context(), turnkeep.Message{Tenant: tenant, Conversation: conversation, ID: id, Text: text}))
 }
 
 func (h *host) publish() release.Release {
-	hash := must(h.Releases.Validate(h.ctx, tenant, desk)).ContentHash
-	return must(h.Releases.Publish(h.ctx, tenant, release.PublishRequest{AgentID: desk, ExpectedContentHash: hash}))
+	hash := expect.Must(h.Releases.Validate(h.ctx, tenant, desk)).ContentHash
+	return expect.Must(h.Releases.Publish(h.ctx, tenant, release.PublishRequest{AgentID: desk, ExpectedContentHash: hash}))
 }
 
 func ref(conversation string) agent.Ref { return agent.Ref{Tenant: tenant, Conversation: conversation} }
 
-func must[T any](v T, err error) T {
-	check(err)
-	return v
-}
-
-func page[T any](items []T, _ string, err error) []T { return must(items, err) }
-
-func check(err error) {
-	if err != nil {
-		panic(err)
-	}
-}
-
-func equal[T any](t *testing.T, got, want T) {
-	t.Helper()
-	if diff := cmp.Diff(want, got); diff != "" {
-		t.Errorf("(-want +got):\n%s", diff)
-	}
-}
+func page[T any](items []T, _ string, err error) []T { return expect.Must(items, err) }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/turnkeep/turnkeep/agent"
 	"github.com/turnkeep/turnkeep/appaction"
+	"github.com/turnkeep/turnkeep/internal/expect"
 )
 
 // The first two stored tools.
@@ -15,59 +16,61 @@ const reader, writer = 0, 1
 var appPoints = []point{
 	{"Apps.Register", func(w *world) func() {
 		app := w.app("spare", fields)
-		return func() { check(w.Apps.Register(app)) }
+		return func() { expect.OK(w.Apps.Register(app)) }
 	}},
-	{"Apps.Apps", just(func(w *world) { must(w.Apps.Apps(w.ctx, tenant)) })},
-	{"Apps.Action", just(func(w *world) { must(w.Apps.Action(w.ctx, tenant, "crm", w.spec(w.rand.IntN(appActions)).Action)) })},
+	{"Apps.Apps", just(func(w *world) { expect.Must(w.Apps.Apps(w.ctx, tenant)) })},
+	{"Apps.Action", just(func(w *world) {
+		expect.Must(w.Apps.Action(w.ctx, tenant, "crm", w.spec(w.rand.IntN(appActions)).Action))
+	})},
 	{"Apps.Actions", just(func(w *world) {
 		listed(w.Apps.Actions(w.ctx, tenant, appaction.ActionFilter{Search: "action_2"}, agent.Page{}))
 	})},
 
 	{"Apps.CreateConnection", just(func(w *world) { w.connect() })},
-	{"Apps.Connection", just(func(w *world) { must(w.Apps.Connection(w.ctx, tenant, w.connection)) })},
+	{"Apps.Connection", just(func(w *world) { expect.Must(w.Apps.Connection(w.ctx, tenant, w.connection)) })},
 	{"Apps.Connections", just(func(w *world) { listed(w.Apps.Connections(w.ctx, tenant, agent.Page{})) })},
-	{"Apps.RenewConnection", just(func(w *world) { must(w.Apps.RenewConnection(w.ctx, tenant, w.connection, time.Time{})) })},
+	{"Apps.RenewConnection", just(func(w *world) { expect.Must(w.Apps.RenewConnection(w.ctx, tenant, w.connection, time.Time{})) })},
 	{"Apps.ExpireConnection", func(w *world) func() {
 		id := w.connect().ID
-		return func() { must(w.Apps.ExpireConnection(w.ctx, tenant, id)) }
+		return func() { expect.Must(w.Apps.ExpireConnection(w.ctx, tenant, id)) }
 	}},
 	{"Apps.DeleteConnection", func(w *world) func() {
 		id := w.connect().ID
-		return func() { check(w.Apps.DeleteConnection(w.ctx, tenant, id)) }
+		return func() { expect.OK(w.Apps.DeleteConnection(w.ctx, tenant, id)) }
 	}},
 
-	{"Apps.Preview", just(func(w *world) { must(w.Apps.Preview(w.ctx, tenant, "", w.spec(w.rand.IntN(appActions)))) })},
+	{"Apps.Preview", just(func(w *world) { expect.Must(w.Apps.Preview(w.ctx, tenant, "", w.spec(w.rand.IntN(appActions)))) })},
 	{"Apps.CreateTool", func(w *world) func() {
 		spec, id := w.spec(w.rand.IntN(appActions)), ""
-		w.after = func() { check(w.Apps.DeleteTool(w.ctx, tenant, id)) }
-		return func() { id = must(w.Apps.CreateTool(w.ctx, tenant, spec)).ID }
+		w.after = func() { expect.OK(w.Apps.DeleteTool(w.ctx, tenant, id)) }
+		return func() { id = expect.Must(w.Apps.CreateTool(w.ctx, tenant, spec)).ID }
 	}},
 	{"Apps.UpdateTool", just(func(w *world) {
-		must(w.Apps.UpdateTool(w.ctx, tenant, w.toolIDs[len(w.toolIDs)-1], appaction.Spec{UseWhen: w.phrase(10)}))
+		expect.Must(w.Apps.UpdateTool(w.ctx, tenant, w.toolIDs[len(w.toolIDs)-1], appaction.Spec{UseWhen: w.phrase(10)}))
 	})},
 	{"Apps.DeleteTool", func(w *world) func() {
-		id := must(w.Apps.CreateTool(w.ctx, tenant, w.spec(writer))).ID
-		return func() { check(w.Apps.DeleteTool(w.ctx, tenant, id)) }
+		id := expect.Must(w.Apps.CreateTool(w.ctx, tenant, w.spec(writer))).ID
+		return func() { expect.OK(w.Apps.DeleteTool(w.ctx, tenant, id)) }
 	}},
-	{"Apps.Tool", just(func(w *world) { must(w.Apps.Tool(w.ctx, tenant, w.toolIDs[w.rand.IntN(len(w.toolIDs))])) })},
+	{"Apps.Tool", just(func(w *world) { expect.Must(w.Apps.Tool(w.ctx, tenant, w.toolIDs[w.rand.IntN(len(w.toolIDs))])) })},
 	{"Apps.Tools", just(func(w *world) { listed(w.Apps.Tools(w.ctx, tenant, agent.Page{})) })},
-	{"Apps.ModelTools", just(func(w *world) { must(w.Apps.ModelTools(w.ctx, tenant, w.toolIDs[:tools/3*w.size]...)) })},
+	{"Apps.ModelTools", just(func(w *world) { expect.Must(w.Apps.ModelTools(w.ctx, tenant, w.toolIDs[:tools/3*w.size]...)) })},
 	{"Apps.DefinitionTools", func(w *world) func() {
 		ids := marshal(w.toolIDs[:tools/3*w.size])
-		return func() { must(w.Apps.DefinitionTools(w.ctx, tenant, ids)) }
+		return func() { expect.Must(w.Apps.DefinitionTools(w.ctx, tenant, ids)) }
 	}},
 
 	{"Apps.Try", func(w *world) func() {
 		trial := appaction.Trial{Values: w.arguments()}
 		return func() {
-			want(must(w.Apps.Try(w.ctx, tenant, w.toolIDs[reader], appaction.Spec{}, trial)).Success, true)
+			want(expect.Must(w.Apps.Try(w.ctx, tenant, w.toolIDs[reader], appaction.Spec{}, trial)).Success, true)
 		}
 	}},
 	{"Apps.Call:read", func(w *world) func() { return w.calling(w.anyRef(), reader, w.arguments(), appaction.StatusDone) }},
 	{"Apps.Call:prepare", func(w *world) func() { return w.calling(w.newRef(), writer, w.arguments(), appaction.StatusConfirm) }},
 	{"Apps.Call:confirm", func(w *world) func() { return w.confirming(w.arguments(), appaction.StatusDone) }},
 	{"Apps.AskFirst", func(w *world) func() {
-		return w.inTurn(must(w.Apps.AskFirst(agent.Action{
+		return w.inTurn(expect.Must(w.Apps.AskFirst(agent.Action{
 			Name: "book", Schema: marshal(w.schema(fields * w.size)),
 			Run: func(context.Context, json.RawMessage) (json.RawMessage, error) { return nil, nil },
 		})), string(w.arguments()))
@@ -79,22 +82,22 @@ var appPoints = []point{
 	{"Apps.ResolveUnknown", func(w *world) func() {
 		w.confirming(marshal(object{"subject": "lost " + w.text()}), appaction.StatusUnknown)()
 		runs, _, err := w.Apps.Runs(w.ctx, tenant, appaction.RunFilter{Unresolved: true}, agent.Page{})
-		check(err)
-		return func() { must(w.Apps.ResolveUnknown(w.ctx, tenant, runs[0].ID, true)) }
+		expect.OK(err)
+		return func() { expect.Must(w.Apps.ResolveUnknown(w.ctx, tenant, runs[0].ID, true)) }
 	}},
 	{"Apps.Erase", func(w *world) func() {
 		ref := w.newRef()
 		times(w, burst, func(int) appaction.Result { return w.call(ref, reader, w.arguments(), appaction.StatusDone) })
-		return func() { check(w.Apps.Erase(w.ctx, ref)) }
+		return func() { expect.OK(w.Apps.Erase(w.ctx, ref)) }
 	}},
 }
 
 func (w *world) connect() appaction.Connection {
-	return must(w.Apps.CreateConnection(w.ctx, tenant, appaction.Connection{App: "crm", Name: w.id()}))
+	return expect.Must(w.Apps.CreateConnection(w.ctx, tenant, appaction.Connection{App: "crm", Name: w.id()}))
 }
 
 func (w *world) call(ref agent.Ref, tool int, args json.RawMessage, status appaction.Status) appaction.Result {
-	result := must(w.Apps.Call(w.ctx, appaction.Caller{Ref: ref, Channel: agent.ChannelCall}, w.toolIDs[tool], args))
+	result := expect.Must(w.Apps.Call(w.ctx, appaction.Caller{Ref: ref, Channel: agent.ChannelCall}, w.toolIDs[tool], args))
 	want(result.Status, status)
 	return result
 }

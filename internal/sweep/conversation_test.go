@@ -10,6 +10,7 @@ import (
 	"github.com/turnkeep/turnkeep/agent/agenttest"
 	"github.com/turnkeep/turnkeep/appaction"
 	"github.com/turnkeep/turnkeep/debounce"
+	"github.com/turnkeep/turnkeep/internal/expect"
 	"github.com/turnkeep/turnkeep/monitor"
 )
 
@@ -30,19 +31,19 @@ var conversationPoints = []point{
 	{"Typing", func(w *world) func() {
 		ref := w.typed(w.newRef())
 		w.clock.Advance(time.Millisecond)
-		return func() { check(w.Typing(w.ctx, ref)) }
+		return func() { expect.OK(w.Typing(w.ctx, ref)) }
 	}},
 	{"Wake", func(w *world) func() {
 		m := w.message(w.anyRef(), w.text())
-		return func() { check(w.Wake(w.ctx, m)) }
+		return func() { expect.OK(w.Wake(w.ctx, m)) }
 	}},
 	{"Send", func(w *world) func() {
 		m := w.message(w.anyRef(), w.text())
-		return func() { must(w.Send(w.ctx, m)) }
+		return func() { expect.Must(w.Send(w.ctx, m)) }
 	}},
 	{"Import", func(w *world) func() {
 		past := w.dialogue(w.newRef(), erased)
-		return func() { check(w.Import(w.ctx, past...)) }
+		return func() { expect.OK(w.Import(w.ctx, past...)) }
 	}},
 
 	{"RunDue:idle", func(w *world) func() { return w.pass(0, 0) }},
@@ -58,32 +59,32 @@ var conversationPoints = []point{
 		ctx, stop := context.WithCancel(w.ctx)
 		done := make(chan error)
 		go func() { done <- w.Run(ctx) }()
-		w.after = func() { stop(); check(<-done) }
+		w.after = func() { stop(); expect.OK(<-done) }
 		w.replied = make(chan struct{}, 1)
-		return func() { check(w.Receive(w.ctx, m)); <-w.replied }
+		return func() { expect.OK(w.Receive(w.ctx, m)); <-w.replied }
 	}},
-	{"Backlog", just(func(w *world) { must(w.Backlog(w.ctx)) })},
+	{"Backlog", just(func(w *world) { expect.Must(w.Backlog(w.ctx)) })},
 
-	{"State", just(func(w *world) { must(w.State(w.ctx, w.long)) })},
-	{"Fate", just(func(w *world) { want(must(w.Fate(w.ctx, w.anyRef(), "first")).State, debounce.Answered) })},
+	{"State", just(func(w *world) { expect.Must(w.State(w.ctx, w.long)) })},
+	{"Fate", just(func(w *world) { want(expect.Must(w.Fate(w.ctx, w.anyRef(), "first")).State, debounce.Answered) })},
 	{"History", just(func(w *world) { listed(w.History(w.ctx, w.long, agent.Page{})) })},
 	{"Conversations", just(func(w *world) { listed(w.Conversations(w.ctx, tenant, debounce.All, agent.Page{})) })},
 	{"Pause", func(w *world) func() {
 		ref := w.typed(w.newRef())
-		return func() { check(w.Pause(w.ctx, ref, day, "sweep")) }
+		return func() { expect.OK(w.Pause(w.ctx, ref, day, "sweep")) }
 	}},
 	{"Conversations:paused", func(w *world) func() {
-		check(w.Pause(w.ctx, w.newRef(), day, "sweep"))
+		expect.OK(w.Pause(w.ctx, w.newRef(), day, "sweep"))
 		return func() { listed(w.Conversations(w.ctx, tenant, debounce.OnlyPaused, agent.Page{})) }
 	}},
 	{"Resume", func(w *world) func() {
 		ref := w.newRef()
-		check(w.Pause(w.ctx, ref, day, "sweep"))
+		expect.OK(w.Pause(w.ctx, ref, day, "sweep"))
 		w.typed(ref)
-		return func() { check(w.Resume(w.ctx, ref, debounce.ResumeOptions{Requeue: true})) }
+		return func() { expect.OK(w.Resume(w.ctx, ref, debounce.ResumeOptions{Requeue: true})) }
 	}},
 	{"SetReplyDelay", just(func(w *world) {
-		check(w.SetReplyDelay(w.ctx, w.anyRef(), new(time.Duration(w.rand.IntN(3000))*time.Millisecond)))
+		expect.OK(w.SetReplyDelay(w.ctx, w.anyRef(), new(time.Duration(w.rand.IntN(3000))*time.Millisecond)))
 	})},
 	{"PauseAction", func(w *world) func() { return w.inTurn(w.PauseAction(), `{"minutes": 600}`) }},
 	{"ReplyDelayAction", func(w *world) func() { return w.inTurn(w.ReplyDelayAction(), `{"delayMs": 1500}`) }},
@@ -91,22 +92,22 @@ var conversationPoints = []point{
 		ref := w.newRef()
 		id := w.say(ref, "fail")
 		w.pass(window, 0)()
-		turn := must(w.Fate(w.ctx, ref, id)).Turn
-		return func() { check(w.Requeue(w.ctx, ref, turn)) }
+		turn := expect.Must(w.Fate(w.ctx, ref, id)).Turn
+		return func() { expect.OK(w.Requeue(w.ctx, ref, turn)) }
 	}},
 	{"ResolveUnknown", func(w *world) func() {
 		ref := w.newRef()
 		_, err := w.Send(w.ctx, w.message(ref, "lost "+w.text()))
 		want(errors.Is(err, agent.ErrUnknown), true)
-		id := must(w.State(w.ctx, ref)).Unknown[0].ID
-		return func() { check(w.ResolveUnknown(w.ctx, ref, id, true)) }
+		id := expect.Must(w.State(w.ctx, ref)).Unknown[0].ID
+		return func() { expect.OK(w.ResolveUnknown(w.ctx, ref, id, true)) }
 	}},
 	{"Erase", func(w *world) func() {
 		ref := w.newRef()
-		check(w.Import(w.ctx, w.dialogue(ref, erased)...))
+		expect.OK(w.Import(w.ctx, w.dialogue(ref, erased)...))
 		w.remind(ref, day)
 		w.call(ref, reader, w.arguments(), appaction.StatusDone)
-		return func() { check(w.Erase(w.ctx, ref)) }
+		return func() { expect.OK(w.Erase(w.ctx, ref)) }
 	}},
 	{"EraseTenant", func(w *world) func() {
 		leaving := w.id()
@@ -115,11 +116,11 @@ var conversationPoints = []point{
 			w.say(ref, w.phrase(words))
 			return w.remind(ref, day)
 		})
-		return func() { check(w.EraseTenant(w.ctx, leaving)) }
+		return func() { expect.OK(w.EraseTenant(w.ctx, leaving)) }
 	}},
 }
 
-func (w *world) receiving(m agent.Message) func() { return func() { check(w.Receive(w.ctx, m)) } }
+func (w *world) receiving(m agent.Message) func() { return func() { expect.OK(w.Receive(w.ctx, m)) } }
 
 func (w *world) say(ref agent.Ref, text string) (id string) {
 	m := w.message(ref, text)
@@ -144,5 +145,5 @@ func (w *world) inTurn(a agent.Action, input string) func() {
 
 func (w *world) turn(a agent.Agent) func() {
 	c, text := agenttest.Conversation{Ref: w.newRef()}, w.text()
-	return func() { check(c.Say(w.ctx, a, text)) }
+	return func() { expect.OK(c.Say(w.ctx, a, text)) }
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/turnkeep/turnkeep/agent"
 	"github.com/turnkeep/turnkeep/agent/definition"
 	"github.com/turnkeep/turnkeep/appaction"
+	"github.com/turnkeep/turnkeep/internal/expect"
 )
 
 type object = map[string]any
@@ -18,7 +19,7 @@ var (
 	types     = []string{"string", "string", "string", "integer", "number", "boolean"}
 )
 
-func marshal(v any) json.RawMessage { return must(json.Marshal(v)) }
+func marshal(v any) json.RawMessage { return expect.Must(json.Marshal(v)) }
 
 // times returns a usual number of things, at the world's size.
 func times[T any](w *world, usual int, f func(i int) T) []T {
@@ -81,7 +82,7 @@ func (w *world) schema(n int) object {
 
 // definition returns a new one each time, so that no cache has seen it.
 func (w *world) definition() *definition.Definition {
-	return must(definition.Parse(marshal(object{
+	return expect.Must(definition.Parse(marshal(object{
 		"model":        object{"provider": "scripted"},
 		"instructions": w.phrase(10 * words * w.size),
 		"appTools":     w.toolIDs[:tools/3*w.size],

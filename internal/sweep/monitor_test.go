@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/turnkeep/turnkeep/agent"
+	"github.com/turnkeep/turnkeep/internal/expect"
 	"github.com/turnkeep/turnkeep/monitor"
 )
 
@@ -16,11 +17,11 @@ var monitorPoints = []point{
 	{"Monitors.Arm:tool", func(w *world) func() { return w.arming(w.toolWatch("<")) }},
 	{"Monitors.Get", func(w *world) func() {
 		id := w.remind(w.anyRef(), day).ID
-		return func() { must(w.Monitors.Get(w.ctx, tenant, id)) }
+		return func() { expect.Must(w.Monitors.Get(w.ctx, tenant, id)) }
 	}},
 	{"Monitors.Cancel", func(w *world) func() {
 		id := w.remind(w.anyRef(), day).ID
-		return func() { must(w.Monitors.Cancel(w.ctx, tenant, id)) }
+		return func() { expect.Must(w.Monitors.Cancel(w.ctx, tenant, id)) }
 	}},
 	{"Monitors.List", just(func(w *world) { listed(w.Monitors.List(w.ctx, tenant, monitor.Filter{}, agent.Page{})) })},
 	{"Monitors.List:conversation", just(func(w *world) {
@@ -28,35 +29,38 @@ var monitorPoints = []point{
 	})},
 	{"Monitors.List:none_match", just(func(w *world) {
 		_, _, err := w.Monitors.List(w.ctx, tenant, monitor.Filter{State: monitor.Errored}, agent.Page{})
-		check(err)
+		expect.OK(err)
 	})},
 	{"Monitors.Reader", func(w *world) func() {
 		id := w.remind(w.anyRef(), day).ID
 		reader := w.Monitors.Reader()
-		return func() { must(reader.Get(w.ctx, tenant, monitor.DocumentType, id)) }
+		return func() { expect.Must(reader.Get(w.ctx, tenant, monitor.DocumentType, id)) }
 	}},
 	{"Monitors.Actions", func(w *world) func() {
 		return w.inTurn(w.Monitors.Actions()[0], `{"watchType": "time", "delayMinutes": 1440}`)
 	}},
 	{"Monitors.ModelTools", just(func(w *world) { want(len(w.Monitors.ModelTools()), 5) })},
-	{"Monitors.DocumentChanged:unwatched", just(func(w *world) { check(w.Monitors.DocumentChanged(w.ctx, tenant, "ct:stock", w.id())) })},
+	{"Monitors.DocumentChanged:unwatched", just(func(w *world) { expect.OK(w.Monitors.DocumentChanged(w.ctx, tenant, "ct:stock", w.id())) })},
 	{"Monitors.DocumentChanged", func(w *world) func() {
 		id := w.id()
 		watches := w.armAll(func() monitor.Watch { return w.documentWatch(id, "<") })
-		must(w.RunDue(w.ctx))
+		expect.Must(w.RunDue(w.ctx))
 		w.after = func() { w.cancel(watches...) }
-		return func() { check(w.Monitors.DocumentChanged(w.ctx, tenant, "ct:stock", id)); must(w.RunDue(w.ctx)) }
+		return func() {
+			expect.OK(w.Monitors.DocumentChanged(w.ctx, tenant, "ct:stock", id))
+			expect.Must(w.RunDue(w.ctx))
+		}
 	}},
 	{"Monitors.AgentChanged", func(w *world) func() {
 		watches := w.armAll(func() monitor.Watch { return w.toolWatch("<") })
-		must(w.RunDue(w.ctx))
+		expect.Must(w.RunDue(w.ctx))
 		w.after = func() { w.cancel(watches...) }
-		return func() { check(w.Monitors.AgentChanged(w.ctx, tenant, desk)); must(w.RunDue(w.ctx)) }
+		return func() { expect.OK(w.Monitors.AgentChanged(w.ctx, tenant, desk)); expect.Must(w.RunDue(w.ctx)) }
 	}},
 	{"Monitors.Erase", func(w *world) func() {
 		ref := w.newRef()
 		w.armAll(func() monitor.Watch { return monitor.Watch{Ref: ref, Type: monitor.TimeWatch, Delay: day} })
-		return func() { check(w.Monitors.Erase(w.ctx, ref)) }
+		return func() { expect.OK(w.Monitors.Erase(w.ctx, ref)) }
 	}},
 
 	// Each of these goes from watches that are due to their replies.
@@ -73,7 +77,7 @@ var monitorPoints = []point{
 }
 
 func (w *world) remind(ref agent.Ref, delay time.Duration) monitor.Receipt {
-	return must(w.Monitors.Arm(w.ctx, monitor.Watch{Ref: ref, Type: monitor.TimeWatch, Delay: delay, Note: w.phrase(words)}))
+	return expect.Must(w.Monitors.Arm(w.ctx, monitor.Watch{Ref: ref, Type: monitor.TimeWatch, Delay: delay, Note: w.phrase(words)}))
 }
 
 // Watches compare a positive number with a negative one: they fire with ">".
@@ -95,15 +99,15 @@ func (w *world) toolWatch(compare string) monitor.Watch {
 func (w *world) arming(watch monitor.Watch) func() {
 	var armed monitor.Receipt
 	w.after = func() { w.cancel(armed) }
-	return func() { armed = must(w.Monitors.Arm(w.ctx, watch)) }
+	return func() { armed = expect.Must(w.Monitors.Arm(w.ctx, watch)) }
 }
 
 func (w *world) armAll(watch func() monitor.Watch) []monitor.Receipt {
-	return times(w, burst, func(int) monitor.Receipt { return must(w.Monitors.Arm(w.ctx, watch())) })
+	return times(w, burst, func(int) monitor.Receipt { return expect.Must(w.Monitors.Arm(w.ctx, watch())) })
 }
 
 func (w *world) cancel(watches ...monitor.Receipt) {
 	for _, r := range watches {
-		must(w.Monitors.Cancel(w.ctx, tenant, r.ID))
+		expect.Must(w.Monitors.Cancel(w.ctx, tenant, r.ID))
 	}
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/turnkeep/turnkeep/appaction"
 	"github.com/turnkeep/turnkeep/clock"
 	"github.com/turnkeep/turnkeep/debounce"
+	"github.com/turnkeep/turnkeep/internal/expect"
 	"github.com/turnkeep/turnkeep/monitor"
 	"github.com/turnkeep/turnkeep/release"
 	"github.com/turnkeep/turnkeep/store"
@@ -70,7 +71,7 @@ func newWorld(tb testing.TB, open func(testing.TB, clock.Clock) store.Store, siz
 		scripted.On("fail", scripted.Step{Err: agent.ErrModelRejected}),
 		scripted.On("", scripted.Say(w.phrase(words))),
 	}
-	w.Runtime = must(turnkeep.New(w.store, turnkeep.Config{
+	w.Runtime = expect.Must(turnkeep.New(w.store, turnkeep.Config{
 		AgentID: desk,
 		Sender:  agent.SenderFunc(w.send),
 		Notify:  func(context.Context, agent.Notice) error { return nil },
@@ -95,27 +96,27 @@ func newWorld(tb testing.TB, open func(testing.TB, clock.Clock) store.Store, siz
 func (w *world) populate() {
 	w.toolIDs = times(w, appTools, func(i int) string {
 		w.connection = w.connect().ID
-		return must(w.Apps.CreateTool(w.ctx, tenant, w.spec(i))).ID
+		return expect.Must(w.Apps.CreateTool(w.ctx, tenant, w.spec(i))).ID
 	})
 	times(w, appRuns, func(int) appaction.Result { return w.call(w.newRef(), reader, w.arguments(), appaction.StatusDone) })
 	w.force(desk)
 	shipped := times(w, releases, func(int) release.Release {
-		must(w.Tests.Cancel(w.ctx, tenant, draft, w.startTests(w.save(draft))))
+		expect.Must(w.Tests.Cancel(w.ctx, tenant, draft, w.startTests(w.save(draft))))
 		return w.force(draft)
 	})
 	w.first, w.latest = shipped[0], shipped[len(shipped)-1]
 	w.testRun = w.startTests(w.save(draft))
 
 	w.long = w.newRef()
-	check(w.Import(w.ctx, w.dialogue(w.long, history)...))
+	expect.OK(w.Import(w.ctx, w.dialogue(w.long, history)...))
 	w.refs = times(w, conversations, func(int) agent.Ref { return w.newRef() })
 	var wg sync.WaitGroup
 	for _, ref := range w.refs {
 		m := w.message(ref, w.phrase(words))
 		m.ID = "first"
 		wg.Go(func() {
-			check(w.Receive(w.ctx, m))
-			must(w.Monitors.Arm(w.ctx, monitor.Watch{Ref: ref, Type: monitor.TimeWatch, Delay: 6 * day}))
+			expect.OK(w.Receive(w.ctx, m))
+			expect.Must(w.Monitors.Arm(w.ctx, monitor.Watch{Ref: ref, Type: monitor.TimeWatch, Delay: 6 * day}))
 		})
 	}
 	wg.Wait()
@@ -137,14 +138,14 @@ func (w *world) send(_ context.Context, m agent.Outgoing) ([]string, error) {
 }
 
 // settle does the work that earlier cases have left.
-func (w *world) settle() { check(w.clock.Play(w.ctx, time.Minute, w.RunDue)) }
+func (w *world) settle() { expect.OK(w.clock.Play(w.ctx, time.Minute, w.RunDue)) }
 
 // pass returns a pass of the workers after a wait, which must send n replies.
 func (w *world) pass(wait time.Duration, n int) func() {
 	w.clock.Advance(wait)
 	before := w.replies.Load()
 	w.after = func() { want(w.replies.Load()-before, int64(n)) }
-	return func() { must(w.RunDue(w.ctx)) }
+	return func() { expect.Must(w.RunDue(w.ctx)) }
 }
 
 // documents is one document under every id.
@@ -187,17 +188,6 @@ func (s *counted) Count(ctx context.Context, queue string, limit int) (store.Bac
 	return s.Store.(store.Counter).Count(ctx, queue, limit)
 }
 
-func check(err error) {
-	if err != nil {
-		panic(err)
-	}
-}
-
-func must[T any](v T, err error) T {
-	check(err)
-	return v
-}
-
 func want[T comparable](got, want T) {
 	if got != want {
 		panic(fmt.Sprintf("got %v, want %v", got, want))
@@ -206,6 +196,6 @@ func want[T comparable](got, want T) {
 
 // listed insists that a list has something to show.
 func listed[T any](page []T, _ string, err error) {
-	check(err)
+	expect.OK(err)
 	want(len(page) > 0, true)
 }
