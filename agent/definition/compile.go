@@ -77,7 +77,7 @@ func (c *compiler) program(def *Definition) *Program {
 	if limit := int(maxTimeLimit.Seconds()); def.TimeLimitSeconds < 0 || def.TimeLimitSeconds > limit {
 		c.problem("timeLimitSeconds", "got %d, want 1 to %d", def.TimeLimitSeconds, limit)
 	}
-	p := &Program{def: def, model: c.model(def.Model), log: c.log, tools: map[string]*CompiledTool{}}
+	p := &Program{def: def, model: c.model(def.Model), tools: map[string]*CompiledTool{}}
 	cfg := loop.Config{Model: p.model, Instructions: def.Instructions, Timeout: def.TimeLimit(), MaxAnswerTokens: def.Model.MaxTokens}
 
 	if p.before = c.sequence("preActions", "", def.PreActions); len(def.PreActions) > 0 {

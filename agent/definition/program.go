@@ -4,9 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"log/slog"
 	"strings"
 
 	"github.com/turnkeep/turnkeep/agent"
@@ -25,7 +23,6 @@ type Program struct {
 	before, after sequence
 	model         agent.Model
 	loop          *loop.Agent
-	log           logger
 }
 
 // Definition returns what the program was built from. It must not be changed.
@@ -55,11 +52,7 @@ func (p *Program) Steps() []StepInfo {
 
 // Respond implements [agent.Agent].
 func (p *Program) Respond(ctx context.Context, t *agent.Turn) error {
-	err := p.loop.Respond(ctx, t)
-	if err != nil && !errors.Is(err, agent.ErrHeld) && p.log.level <= slog.LevelError {
-		p.log.to.ErrorContext(ctx, "agent failed", "tenant", t.Tenant, "conversation", t.Conversation, "turn", t.ID, "attempt", t.Attempt)
-	}
-	return err
+	return p.loop.Respond(ctx, t)
 }
 
 // prepare runs the pre-actions and words their results for the model. One that

@@ -67,7 +67,7 @@ structuredOutput:
 }
 
 func TestLogLevelFiltersTheAgentsLog(t *testing.T) {
-	for level, want := range map[string]int{"debug": 3, "warn": 2, "error": 1, "off": 0} {
+	for level, want := range map[string]int{"debug": 2, "warn": 1, "error": 0, "off": 0} {
 		var log strings.Builder
 		cfg := host(scripted.Model{})
 		cfg.Logger = slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelDebug}))
