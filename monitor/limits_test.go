@@ -133,6 +133,19 @@ func TestHostWithoutTurnsPassesTheDepthOn(t *testing.T) {
 	refused(t, err, agent.ErrLimit, "2 times in a row")
 }
 
+func TestAFilteredListReadsABoundedPart(t *testing.T) {
+	const n = 5010
+	w := inMemory(t, func(c *monitor.Config) { c.Limits.PerTenant = n })
+	for i := range n {
+		w.arm(reminder(in(fmt.Sprint(i)), time.Hour))
+	}
+	none, next, err := w.List(t.Context(), chat.Tenant, monitor.Filter{State: monitor.Fired}, agent.Page{})
+	ok(t, err)
+	rest, _, err := w.List(t.Context(), chat.Tenant, monitor.Filter{}, agent.Page{Cursor: next})
+	ok(t, err)
+	equal(t, "the first page and the monitors that it left unread", []int{len(none), len(rest)}, []int{0, 10})
+}
+
 func TestListFiltersAndPages(t *testing.T) {
 	everywhere(t, func(t *testing.T, w *world) {
 		var fired, ofOne []string

@@ -46,7 +46,8 @@ type Filter struct {
 }
 
 // List returns a page of a tenant's monitors and the cursor of the next. The
-// order is stable, and keeps each conversation's monitors together.
+// order is stable, and keeps each conversation's monitors together. A call reads
+// at most 5,000, so a filtered page may be short, or empty, and not be the last.
 func (s *Service) List(ctx context.Context, tenant string, f Filter, page agent.Page) (_ []Monitor, next string, _ error) {
 	if states := []State{Armed, Fired, Expired, Cancelled, Errored}; f.State != "" && !slices.Contains(states, f.State) {
 		return nil, "", invalid("monitorState is %.40q, want one of %q", f.State, states)
@@ -56,7 +57,7 @@ func (s *Service) List(ctx context.Context, tenant string, f Filter, page agent.
 	})
 }
 
-const defaultPage, maxPage = 50, 500
+const defaultPage, maxPage, maxRead = 50, 500, 5000
 
 // list returns a page of the monitors that keep selects. Its cursor is an id.
 func (s *Service) list(ctx context.Context, in agent.Ref, page agent.Page, keep func(Monitor) bool) (_ []Monitor, next string, _ error) {
@@ -67,11 +68,13 @@ func (s *Service) list(ctx context.Context, in agent.Ref, page agent.Page, keep 
 	case page.Cursor != "" && !wellFormed(page.Cursor):
 		return nil, "", invalid("cursor is not one that a list returned")
 	}
-	monitors := []Monitor{}
+	monitors, read := []Monitor{}, 0
 	for w, err := range s.all(ctx, in, page.Cursor) {
-		switch {
+		switch read++; {
 		case err != nil:
 			return nil, "", err
+		case read > maxRead:
+			return monitors, w.ID, nil
 		case !keep(w):
 		case len(monitors) == limit:
 			return monitors, w.ID, nil
