@@ -24,6 +24,9 @@ const MaxSize = 4 << 20
 const (
 	maxDepth  = 100
 	maxErrors = 100
+
+	// Reading YAML takes some 400 bytes of memory for each value.
+	maxYAMLValues, bytesPerYAMLValue = 1 << 20, 8
 )
 
 // An Error is one fault in a document.
@@ -94,6 +97,8 @@ func ParseUpTo(data []byte, maxBytes int) (*Doc, error) {
 	read := readYAML
 	if quotedStart.Match(data) || json.Valid(data) {
 		read = ReadJSON
+	} else if n, limit := countValues(data), min(max(maxBytes, MaxSize)/bytesPerYAMLValue, maxYAMLValues); n > limit {
+		return nil, fmt.Errorf("%w: the YAML has about %d values, want at most %d; JSON may have more", agent.ErrTooLarge, n, limit)
 	}
 	root, err := read(data)
 	if err != nil {

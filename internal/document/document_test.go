@@ -101,7 +101,7 @@ func TestHugeDocumentsAreRefused(t *testing.T) {
 	for i := 1; i < 40; i++ {
 		bomb += fmt.Sprintf("a%d: &a%[1]d [*a%d, *a%[2]d]\n", i, i-1)
 	}
-	for _, text := range []string{bomb, strings.Repeat(" ", document.MaxSize+1)} {
+	for _, text := range []string{bomb, "a: [" + strings.Repeat("x,", 2e6) + "]", strings.Repeat("-\n", 2e6), strings.Repeat(" ", document.MaxSize+1)} {
 		if _, err := document.Parse([]byte(text)); !errors.Is(err, agent.ErrTooLarge) {
 			t.Errorf("%.20q: %v", text, err)
 		}

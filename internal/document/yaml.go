@@ -7,6 +7,7 @@ import (
 	"io"
 	"regexp"
 	"strings"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v4"
 
@@ -39,6 +40,22 @@ func readYAML(data []byte) (*Node, error) {
 	}
 	r := yamlReader{budget: MaxSize + 8*len(data)}
 	return r.value(root, 0)
+}
+
+// countValues counts the marks that can begin a value, also inside text, since
+// the parser builds its whole tree before any of it can be looked at.
+func countValues(data []byte) (n int) {
+	for i, c := range data {
+		switch c {
+		case ',', '[', '{':
+			n++
+		case ':', '-', '?':
+			if i+1 < len(data) && (data[i+1] <= ' ' || data[i+1] >= utf8.RuneSelf) { // some line breaks are not ASCII
+				n++
+			}
+		}
+	}
+	return n
 }
 
 // hint names what pasting most often leaves on a faulty line or the one before.
