@@ -186,3 +186,12 @@ func TestOpaquePartsReturnAndLongResultsAreCut(t *testing.T) {
 		}
 	}
 }
+
+func TestAnEmptyMessageIsNeverEmptyContent(t *testing.T) {
+	for _, text := range []string{"", " \n"} {
+		r := newRig(t)
+		r.ends(r.Say(r.ctx, build(t, loop.Config{Model: script()}), text), nil)
+		r.saw("user: <notice>An empty message arrived.</notice>")
+		r.next()
+	}
+}
