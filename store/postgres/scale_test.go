@@ -111,6 +111,21 @@ func TestClaimsOfABusyQueueSkipItsDeadEntries(t *testing.T) {
 	}
 }
 
+func TestClaimsOfABusyQueueSkipTheLeasesThatWereGivenUp(t *testing.T) {
+	m := newMeter(t, pgtest.URL(t), pgtest.Schema(t))
+	exec(t, m.pool, `INSERT INTO %[1]s SELECT 1, 0, CASE WHEN i <= 202 THEN %[2]d ELSE %[3]d + i END, i::text::bytea, 'q', '', ''
+		FROM generate_series(1, 50000) i`, m.table, start.UnixMicro(), start.Add(2*time.Second).UnixMicro())
+	exec(t, m.pool, "DELETE FROM %s WHERE due > %d", m.table, start.UnixMicro())
+	leased := claim(t, m, 200).Records[0].Due.At
+	claim(t, m, 1)
+	if got := m.pages(func() { claim(t, m, 1) }); got > 50 {
+		t.Errorf("read %d pages to lease one record, want at most 50", got)
+	}
+	if got := claim(t, m, 1).Next; !got.Equal(leased) {
+		t.Errorf("a claim that found nothing names %v as next, want %v", got, leased)
+	}
+}
+
 // Vacuum runs by hand here, on a server where no other test's snapshot holds it back.
 func TestChurnDoesNotGrowTheTable(t *testing.T) {
 	m := newMeter(t, pgtest.Private(t).URL, "churn")
