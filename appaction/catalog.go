@@ -15,6 +15,7 @@ import (
 	"github.com/turnkeep/turnkeep/appaction/internal/flat"
 	"github.com/turnkeep/turnkeep/appaction/internal/naming"
 	"github.com/turnkeep/turnkeep/internal/engine"
+	"github.com/turnkeep/turnkeep/internal/paging"
 	"github.com/turnkeep/turnkeep/internal/schema"
 )
 
@@ -181,10 +182,13 @@ func (s *Service) Actions(ctx context.Context, tenant string, q ActionFilter, pa
 	if err := s.mayRead(ctx, ScopeReadActions, Operation{Tenant: tenant, App: q.App}); err != nil {
 		return nil, "", err
 	}
-	limit := cmp.Or(page.Limit, 50)
+	limit, err := paging.Limit(page)
+	if err != nil {
+		return nil, "", err
+	}
 	start, err := strconv.Atoi(cmp.Or(page.Cursor, "0"))
-	if err != nil || start < 0 || limit < 0 || limit > 500 {
-		return nil, "", invalid("want a limit of 1 to 500, and a cursor that a list returned")
+	if err != nil || start < 0 {
+		return nil, "", invalid("cursor is not one that a list returned")
 	}
 	if _, err := s.app(q.App); q.App != "" && err != nil {
 		return nil, "", err

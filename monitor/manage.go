@@ -1,7 +1,6 @@
 package monitor
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"iter"
@@ -9,6 +8,7 @@ import (
 
 	"github.com/turnkeep/turnkeep/agent"
 	"github.com/turnkeep/turnkeep/internal/engine"
+	"github.com/turnkeep/turnkeep/internal/paging"
 	"github.com/turnkeep/turnkeep/store"
 )
 
@@ -57,14 +57,15 @@ func (s *Service) List(ctx context.Context, tenant string, f Filter, page agent.
 	})
 }
 
-const defaultPage, maxPage, maxRead = 50, 500, 5000
+// maxRead bounds the monitors that one page of a filtered list looks at.
+const maxRead = 5000
 
 // list returns a page of the monitors that keep selects. Its cursor is an id.
 func (s *Service) list(ctx context.Context, in agent.Ref, page agent.Page, keep func(Monitor) bool) (_ []Monitor, next string, _ error) {
-	limit := cmp.Or(page.Limit, defaultPage)
+	limit, err := paging.Limit(page)
 	switch {
-	case limit < 0 || limit > maxPage:
-		return nil, "", invalid("limit is %d, want 1 to %d", limit, maxPage)
+	case err != nil:
+		return nil, "", err
 	case page.Cursor != "" && !wellFormed(page.Cursor):
 		return nil, "", invalid("cursor is not one that a list returned")
 	}

@@ -1,13 +1,13 @@
 package action
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 
 	"github.com/turnkeep/turnkeep/agent"
+	"github.com/turnkeep/turnkeep/internal/paging"
 )
 
 // A DocumentReader reads a host's records, which are JSON objects with a type
@@ -137,11 +137,9 @@ func (d documents) get(ctx context.Context, in documentRef) (gotDocument, error)
 	return gotDocument{true, Document{in.ID, data}}, err
 }
 
-const defaultPage, maxPage = 50, 500
-
 func (d documents) search(ctx context.Context, q Query) (out foundDocuments, err error) {
-	if q.Limit = cmp.Or(q.Limit, defaultPage); q.Limit < 0 || q.Limit > maxPage {
-		return out, invalid("limit is %d, want 1 to %d", q.Limit, maxPage)
+	if q.Limit, err = paging.Limit(q.Page); err != nil {
+		return out, err
 	}
 	r, err := d.reader(q.Type)
 	if err != nil {

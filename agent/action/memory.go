@@ -14,6 +14,7 @@ import (
 
 	"github.com/turnkeep/turnkeep/agent"
 	"github.com/turnkeep/turnkeep/internal/canon"
+	"github.com/turnkeep/turnkeep/internal/paging"
 )
 
 // MemoryDocuments is a [Documents] in memory, with every type open to every
@@ -59,6 +60,10 @@ func (m *MemoryDocuments) Get(_ context.Context, tenant, itemType, id string) (j
 
 // Search implements [DocumentReader], in the order of ids.
 func (m *MemoryDocuments) Search(_ context.Context, tenant string, q Query) (found []Document, next string, err error) {
+	limit, err := paging.Limit(q.Page)
+	if err != nil {
+		return nil, "", err
+	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	shelf := m.shelves[[2]string{tenant, q.Type}]
@@ -66,7 +71,7 @@ func (m *MemoryDocuments) Search(_ context.Context, tenant string, q Query) (fou
 		if id < q.Cursor || !q.Matches(shelf[id]) {
 			continue
 		}
-		if len(found) == cmp.Or(q.Limit, defaultPage) {
+		if len(found) == limit {
 			return found, id, nil
 		}
 		found = append(found, Document{id, bytes.Clone(shelf[id])})

@@ -7,14 +7,11 @@ import (
 	"fmt"
 
 	"github.com/turnkeep/turnkeep/agent"
+	"github.com/turnkeep/turnkeep/internal/paging"
 	"github.com/turnkeep/turnkeep/store"
 )
 
-const (
-	defaultPage = 50
-	maxPage     = 500
-	scanBatch   = 200
-)
+const scanBatch = 200
 
 // Order is the direction of a list.
 type Order bool
@@ -27,9 +24,9 @@ const (
 // List returns a page of the records under prefix and the cursor of the next,
 // which is empty on the last. A cursor cannot lead outside the prefix.
 func (db *DB) List(ctx context.Context, prefix store.Key, page agent.Page, order Order) (_ []store.Record, next string, _ error) {
-	limit := cmp.Or(page.Limit, defaultPage)
-	if limit < 0 || limit > maxPage {
-		return nil, "", fmt.Errorf("%w: limit is %d, want 1 to %d", agent.ErrInvalid, limit, maxPage)
+	limit, err := paging.Limit(page)
+	if err != nil {
+		return nil, "", err
 	}
 	last, err := base64.RawURLEncoding.DecodeString(page.Cursor)
 	if err != nil || len(prefix)+len(last) > store.MaxKeyBytes {
