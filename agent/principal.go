@@ -27,7 +27,7 @@ const (
 	ScopeRead  = "data:read"        // read drafts, releases, test runs, monitors and conversations
 	ScopeWrite = "data:write"       // read and save drafts; change monitors and conversations
 	ScopeErase = "data:erase"       // erase a conversation or the tenant
-	ScopeAdmin = "automation:admin" // read, save, validate, test, publish and activate agents
+	ScopeAdmin = "automation:admin" // read and save drafts; validate, test, publish and activate them
 )
 
 type principalKey struct{}
