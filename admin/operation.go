@@ -8,6 +8,8 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	jsonv1 "github.com/go-json-experiment/json/v1"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/turnkeep/turnkeep/agent"
 	"github.com/turnkeep/turnkeep/internal/document"
@@ -84,7 +86,11 @@ func decode(body []byte, request any, required []string) error {
 	if len(body) > maxBody {
 		return errTooLarge
 	}
-	body = bytes.TrimPrefix(body, []byte("\uFEFF")) // as some editors save a file
+	// Some editors begin a file with a byte order mark, and PowerShell writes UTF-16.
+	body, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), body)
+	if err != nil {
+		return fmt.Errorf("%w: %w", agent.ErrInvalid, err)
+	}
 	if text := bytes.TrimSpace(body); len(text) == 0 || string(text) == "null" {
 		body = []byte("{}")
 	}

@@ -72,7 +72,7 @@ func TestBadRequestsSayWhatIsWrongAndChangeNothing(t *testing.T) {
 func TestBodiesAsPeopleSendThem(t *testing.T) {
 	h := newHost(t, inMemory)
 	c := h.owner(t, overHTTP, "acme")
-	for _, body := range []string{"", " \n", "null", "\uFEFF{}\r\n", `{"limit": 5.0, "cursor": null}`} {
+	for _, body := range []string{"", " \n", "null", "\uFEFF{}\r\n", "\xff\xfe{\x00}\x00", `{"limit": 5.0, "cursor": null}`} {
 		c.ok("listMonitors", body).is(t, "monitors", "[]")
 	}
 	for _, body := range []string{"{", "{} {}", "limit=5", `{"limit": 5,}`, "{'limit': 5}", "{\"cursor\": \"\xff\"}", strings.Repeat("[", 1e5)} {

@@ -68,6 +68,7 @@ func TestNothingIsOpenByDefault(t *testing.T) {
 	s.post("/webhook", token, message, http.StatusUnauthorized)
 	s.post("/v1/listMonitors", token, `{}`, http.StatusOK)
 	s.post("/webhook", "hook", message, http.StatusAccepted)
+	s.post("/webhook", "hook", "\uFEFF"+message, http.StatusAccepted)
 
 	for body, want := range map[string]string{
 		`{"conversationId": "chat", "text": "hi"}`:                                 "so is id",

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"crypto/subtle"
 	"errors"
 	"fmt"
@@ -64,7 +65,7 @@ func readMessage(w http.ResponseWriter, r *http.Request) (m turnkeep.Message, _ 
 		return m, err
 	}
 	var d delivery
-	if err := json.Unmarshal(body, &d, json.RejectUnknownMembers(true)); err != nil {
+	if err := json.Unmarshal(bytes.TrimPrefix(body, []byte("\uFEFF")), &d, json.RejectUnknownMembers(true)); err != nil {
 		return m, fmt.Errorf("%w: %w", agent.ErrInvalid, err)
 	}
 	if d.Conversation == "" || d.ID == "" {
