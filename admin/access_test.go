@@ -13,6 +13,7 @@ import (
 	"github.com/turnkeep/turnkeep"
 	"github.com/turnkeep/turnkeep/admin"
 	"github.com/turnkeep/turnkeep/agent"
+	"github.com/turnkeep/turnkeep/internal/expect"
 )
 
 // A rule is what the manual says of an operation, written apart from the table.
@@ -105,7 +106,7 @@ func furnish(t *testing.T, h *host) map[string]rule {
 
 func TestEveryOperationNeedsItsScopesAndItsTenant(t *testing.T) {
 	names := slices.Sorted(slices.Values(operationNames()))
-	equal(t, slices.Sorted(maps.Keys(furnish(t, newHost(t, inMemory)))), names)
+	expect.Equal(t, slices.Sorted(maps.Keys(furnish(t, newHost(t, inMemory)))), names)
 
 	all := admin.Owner("").Scopes
 	allBut := func(scopes ...string) []string {
@@ -139,21 +140,21 @@ func TestEveryOperationNeedsItsScopesAndItsTenant(t *testing.T) {
 				if strings.HasSuffix(r.scopes, "!") {
 					as(agent.Automation, all).refused("forbidden", "automation", name, r.request)
 				}
-				equal(t, h.records(), before)
+				expect.Equal(t, h.records(), before)
 
 				if other := h.owner(t, over, "globex"); r.other != nil {
 					other.ok(name, r.request).is(t, r.other...)
 				} else {
 					other.refused("not_found", "", name, r.request)
 				}
-				equal(t, slices.DeleteFunc(h.records(), func(r string) bool { return strings.HasPrefix(r, "globex") }), before)
+				expect.Equal(t, slices.DeleteFunc(h.records(), func(r string) bool { return strings.HasPrefix(r, "globex") }), before)
 
 				before = h.records()
 				for _, scopes := range enough {
 					as(agent.APIKey, scopes).ok(name, r.request)
 				}
 				if isMCP && readOnly(t, h, name) {
-					equal(t, h.records(), before)
+					expect.Equal(t, h.records(), before)
 				}
 			})
 		}
@@ -161,7 +162,7 @@ func TestEveryOperationNeedsItsScopesAndItsTenant(t *testing.T) {
 }
 
 func readOnly(t *testing.T, h *host, name string) bool {
-	for _, tool := range must(h.connect(t, h.token("acme", admin.Owner(""))).ListTools(t.Context(), nil)).Tools {
+	for _, tool := range expect.Must(h.connect(t, h.token("acme", admin.Owner(""))).ListTools(t.Context(), nil)).Tools {
 		if tool.Name == name {
 			return tool.Annotations.ReadOnlyHint
 		}
@@ -177,30 +178,30 @@ func TestAutomationCannotGradeOrShipItself(t *testing.T) {
 		h.owner(t, over, "acme").force(h.saying("hello"))
 		bot.refused("forbidden", "tests", "saveDraft", with(desk, "definition", with(h.saying("mine"), "tests", nil)))
 		bot.save(h.saying("mine"))
-		equal(t, h.hello("acme"), "hello")
+		expect.Equal(t, h.hello("acme"), "hello")
 	})
 }
 
 func TestMCPListsOnlyWhatTheCallerMayDo(t *testing.T) {
 	h := newHost(t, inMemory)
 	listed := func(p agent.Principal) (names []string) {
-		list := must(h.connect(t, h.token("acme", p)).ListTools(t.Context(), nil))
-		equal(t, list.CacheScope, "private")
+		list := expect.Must(h.connect(t, h.token("acme", p)).ListTools(t.Context(), nil))
+		expect.Equal(t, list.CacheScope, "private")
 		for _, tool := range list.Tools {
 			names = append(names, tool.Name)
 		}
 		return names
 	}
-	equal(t, listed(agent.Principal{Kind: agent.Person}), nil)
-	equal(t, listed(agent.Principal{Kind: agent.APIKey, Scopes: []string{"data:read"}}),
+	expect.Equal(t, listed(agent.Principal{Kind: agent.Person}), nil)
+	expect.Equal(t, listed(agent.Principal{Kind: agent.APIKey, Scopes: []string{"data:read"}}),
 		[]string{"getConversation", "getDraft", "getHistory", "getMessageFate", "getMonitor", "listConversations", "listMonitors"})
-	equal(t, len(listed(admin.Owner(""))), len(operationNames()))
+	expect.Equal(t, len(listed(admin.Owner(""))), len(operationNames()))
 }
 
 func TestMCPAuthenticatesEveryCall(t *testing.T) {
 	h := newHost(t, inMemory)
 	_, err := h.dial("wrong")
-	contains(t, fmt.Sprint(err), "Unauthorized")
+	expect.Contains(t, fmt.Sprint(err), "Unauthorized")
 
 	token := h.token("acme", admin.Owner(""))
 	c := &client{t: t, send: overMCP(t, h, token)}
@@ -210,9 +211,9 @@ func TestMCPAuthenticatesEveryCall(t *testing.T) {
 }
 
 func TestNothingIsServedWithoutAnAuthenticator(t *testing.T) {
-	_, err := admin.New(must(turnkeep.New(inMemory(nil), turnkeep.Config{})), admin.Config{})
-	equal(t, errors.Is(err, agent.ErrInvalid), true)
-	contains(t, err.Error(), "Authenticate")
+	_, err := admin.New(expect.Must(turnkeep.New(inMemory(nil), turnkeep.Config{})), admin.Config{})
+	expect.Equal(t, errors.Is(err, agent.ErrInvalid), true)
+	expect.Contains(t, err.Error(), "Authenticate")
 }
 
 func TestTheAuthenticatorsRefusals(t *testing.T) {
@@ -237,9 +238,9 @@ func TestTheAuthenticatorsRefusals(t *testing.T) {
 			for _, path := range []string{"/v1/listMonitors", "/v1/nonesuch", "/v1/openapi.json", "/mcp"} {
 				got := h.fetch(http.MethodPost, path, nil)
 				parse(got.body).is(t, "error.code", tc.code)
-				equal(t, got.status, statuses[tc.code])
-				equal(t, got.header.Get("WWW-Authenticate") == "Bearer", got.status == http.StatusUnauthorized)
-				equal(t, strings.Contains(string(got.body), secret), false)
+				expect.Equal(t, got.status, statuses[tc.code])
+				expect.Equal(t, got.header.Get("WWW-Authenticate") == "Bearer", got.status == http.StatusUnauthorized)
+				expect.Equal(t, strings.Contains(string(got.body), secret), false)
 			}
 		})
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/turnkeep/turnkeep/admin"
 	"github.com/turnkeep/turnkeep/agent"
 	"github.com/turnkeep/turnkeep/clock"
+	"github.com/turnkeep/turnkeep/internal/expect"
 	"github.com/turnkeep/turnkeep/internal/stores"
 	"github.com/turnkeep/turnkeep/store"
 )
@@ -58,7 +59,7 @@ func populate(b *testing.B, h *host, scale int) []benchCase {
 			agent.Message{Tenant: "acme", Conversation: h.unique("chat"), Text: "hello"},
 			agent.Message{Tenant: "acme", Conversation: "ada", ID: h.unique("m"), Text: strings.Repeat("Is my car ready? ", 5)})
 	}
-	check(h.Import(b.Context(), messages...))
+	expect.OK(h.Import(b.Context(), messages...))
 	h.say("acme", "ada", "hi")
 
 	page := object{"limit": 50 * scale}
@@ -97,7 +98,7 @@ func BenchmarkOperations(b *testing.B) {
 				for _, bc := range populate(b, h, scale) {
 					var bodies [][]byte
 					for _, r := range bc.requests {
-						bodies = append(bodies, must(json.Marshal(r)))
+						bodies = append(bodies, expect.Must(json.Marshal(r)))
 					}
 					sent := 0
 					measure := func(over transport) func(*testing.B) {
@@ -123,7 +124,7 @@ func BenchmarkNew(b *testing.B) {
 	h := newHost(b, inMemory)
 	b.ReportAllocs()
 	for b.Loop() {
-		must(admin.New(h.Runtime, admin.Config{Authenticate: h.authenticate}))
+		expect.Must(admin.New(h.Runtime, admin.Config{Authenticate: h.authenticate}))
 	}
 }
 
@@ -132,6 +133,6 @@ func BenchmarkListTools(b *testing.B) {
 	session := h.connect(b, h.token("acme", admin.Owner("olga")))
 	b.ReportAllocs()
 	for b.Loop() {
-		must(session.ListTools(b.Context(), nil))
+		expect.Must(session.ListTools(b.Context(), nil))
 	}
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/turnkeep/turnkeep/admin"
 	"github.com/turnkeep/turnkeep/agent"
+	"github.com/turnkeep/turnkeep/internal/expect"
 	"github.com/turnkeep/turnkeep/internal/stores"
 )
 
@@ -32,7 +33,7 @@ func overHTTP(t testing.TB, h *host, token string) func(string, []byte) ([]byte,
 		t.Helper()
 		got := h.fetch(http.MethodPost, "/v1/"+operation, bytes.NewReader(request), "Authorization", "Bearer "+token)
 		if got.status != http.StatusOK {
-			equal(t, got.status, statuses[parse(got.body).text("error.code")])
+			expect.Equal(t, got.status, statuses[parse(got.body).text("error.code")])
 		}
 		return got.body, got.status != http.StatusOK
 	}
@@ -75,15 +76,15 @@ type response struct {
 }
 
 func (h *host) fetch(method, path string, body io.Reader, header ...string) response {
-	req := must(http.NewRequestWithContext(h.t.Context(), method, h.server.URL+path, body))
+	req := expect.Must(http.NewRequestWithContext(h.t.Context(), method, h.server.URL+path, body))
 	for i := 0; i < len(header); i += 2 {
 		req.Header.Set(header[i], header[i+1])
 	}
 	req.Host = req.Header.Get("Host")
 	resp, err := h.server.Client().Do(req)
-	check(err)
+	expect.OK(err)
 	defer resp.Body.Close()
-	return response{resp.StatusCode, resp.Header, must(io.ReadAll(resp.Body))}
+	return response{resp.StatusCode, resp.Header, expect.Must(io.ReadAll(resp.Body))}
 }
 
 type bearing struct {
@@ -105,7 +106,7 @@ func (h *host) dial(token string) (*mcp.ClientSession, error) {
 }
 
 func (h *host) connect(t testing.TB, token string) *mcp.ClientSession {
-	session := must(h.dial(token))
+	session := expect.Must(h.dial(token))
 	t.Cleanup(func() { _ = session.Close() })
 	return session
 }
@@ -130,7 +131,7 @@ func (c *client) call(operation string, request any) answer {
 	c.t.Helper()
 	text, raw := request.(string)
 	if !raw {
-		text = string(must(json.Marshal(request)))
+		text = string(expect.Must(json.Marshal(request)))
 	}
 	body, failed := c.send(operation, []byte(text))
 	if bytes.Contains(body, []byte(secret)) {
@@ -198,7 +199,7 @@ func (a answer) text(path string) string {
 	if text, ok := v.(string); ok || v == nil {
 		return text
 	}
-	return string(must(json.Marshal(v)))
+	return string(expect.Must(json.Marshal(v)))
 }
 
 // each returns a field of each item of a list.

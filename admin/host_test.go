@@ -17,8 +17,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
-
 	"github.com/turnkeep/turnkeep"
 	"github.com/turnkeep/turnkeep/admin"
 	"github.com/turnkeep/turnkeep/agent"
@@ -27,6 +25,7 @@ import (
 	"github.com/turnkeep/turnkeep/agent/scripted"
 	"github.com/turnkeep/turnkeep/appaction"
 	"github.com/turnkeep/turnkeep/clock"
+	"github.com/turnkeep/turnkeep/internal/expect"
 	"github.com/turnkeep/turnkeep/internal/stores"
 	"github.com/turnkeep/turnkeep/monitor"
 	"github.com/turnkeep/turnkeep/store"
@@ -105,8 +104,8 @@ func newHost(t testing.TB, open stores.Open, adjust ...func(*turnkeep.Config, *a
 	for _, f := range adjust {
 		f(&cfg, &adminCfg)
 	}
-	h.Runtime = must(turnkeep.New(h.store, cfg))
-	api := must(admin.New(h.Runtime, adminCfg))
+	h.Runtime = expect.Must(turnkeep.New(h.store, cfg))
+	api := expect.Must(admin.New(h.Runtime, adminCfg))
 
 	mux := http.NewServeMux()
 	mux.Handle("/v1/", api)
@@ -114,7 +113,7 @@ func newHost(t testing.TB, open stores.Open, adjust ...func(*turnkeep.Config, *a
 	mux.Handle("/mcp", api.MCP())
 	mux.HandleFunc("/crm", func(w http.ResponseWriter, r *http.Request) { // it repeats what it was sent
 		w.Header().Set("Content-Type", "application/json")
-		check(json.NewEncoder(w).Encode(r.Header))
+		expect.OK(json.NewEncoder(w).Encode(r.Header))
 	})
 	h.server = httptest.NewServer(mux)
 	t.Cleanup(h.server.Close)
@@ -137,12 +136,12 @@ func (h *host) token(tenant string, p agent.Principal) string {
 	return token
 }
 
-func (h *host) play(d time.Duration) { check(h.clock.Play(h.t.Context(), d, h.RunDue)) }
+func (h *host) play(d time.Duration) { expect.OK(h.clock.Play(h.t.Context(), d, h.RunDue)) }
 
 // say has a contact write, with the text as the message's id, and returns the replies.
 func (h *host) say(tenant, conversation, text string) string {
 	before := len(h.sender.Texts())
-	check(h.Receive(h.t.Context(), agent.Message{Tenant: tenant, Conversation: conversation, ID: text, Text: text}))
+	expect.OK(h.Receive(h.t.Context(), agent.Message{Tenant: tenant, Conversation: conversation, ID: text, Text: text}))
 	h.play(5 * time.Minute)
 	return strings.Join(h.sender.Texts()[before:], "\n")
 }
@@ -151,12 +150,12 @@ func (h *host) hello(tenant string) string { return h.say(tenant, "ada", h.uniqu
 
 func (h *host) arm(tenant, conversation string, delay time.Duration) string {
 	ref := agent.Ref{Tenant: tenant, Conversation: conversation}
-	return must(h.Monitors.Arm(h.t.Context(), monitor.Watch{Ref: ref, Type: monitor.TimeWatch, Delay: delay, Note: "remind " + conversation})).ID
+	return expect.Must(h.Monitors.Arm(h.t.Context(), monitor.Watch{Ref: ref, Type: monitor.TimeWatch, Delay: delay, Note: "remind " + conversation})).ID
 }
 
 // records returns the whole store, each record as its key and its value.
 func (h *host) records() (all []string) {
-	for _, r := range must(h.store.Scan(h.t.Context(), store.Range{End: "\xff", Limit: 1 << 20})) {
+	for _, r := range expect.Must(h.store.Scan(h.t.Context(), store.Range{End: "\xff", Limit: 1 << 20})) {
 		all = append(all, string(r.Key)+" = "+string(r.Value))
 	}
 	return all
@@ -212,29 +211,4 @@ func (j *journal) String() string {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	return j.text.String()
-}
-
-func must[T any](v T, err error) T {
-	check(err)
-	return v
-}
-
-func check(err error) {
-	if err != nil {
-		panic(err)
-	}
-}
-
-func equal[T any](t testing.TB, got, want T) {
-	t.Helper()
-	if diff := cmp.Diff(want, got); diff != "" {
-		t.Errorf("(-want +got):\n%s", diff)
-	}
-}
-
-func contains(t testing.TB, got, want string) {
-	t.Helper()
-	if !strings.Contains(got, want) {
-		t.Errorf("%.2000q does not contain %q", got, want)
-	}
 }

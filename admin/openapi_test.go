@@ -18,14 +18,15 @@ import (
 	"github.com/turnkeep/turnkeep/admin"
 	"github.com/turnkeep/turnkeep/agent/definition"
 	"github.com/turnkeep/turnkeep/appaction"
+	"github.com/turnkeep/turnkeep/internal/expect"
 )
 
 // document is the OpenAPI document of a host with every feature on.
 var document = sync.OnceValue(func() []byte {
-	rt := must(turnkeep.New(inMemory(nil), turnkeep.Config{Definitions: &definition.Config{}, Apps: &appaction.Config{}}))
+	rt := expect.Must(turnkeep.New(inMemory(nil), turnkeep.Config{Definitions: &definition.Config{}, Apps: &appaction.Config{}}))
 	req, w := httptest.NewRequest(http.MethodGet, "/v1/openapi.json", nil), httptest.NewRecorder()
 	req.Header.Set("Authorization", "Bearer token")
-	must(admin.New(rt, admin.Config{Authenticate: admin.Bearer("token", "", admin.Owner(""))})).ServeHTTP(w, req)
+	expect.Must(admin.New(rt, admin.Config{Authenticate: admin.Bearer("token", "", admin.Owner(""))})).ServeHTTP(w, req)
 	return w.Body.Bytes()
 })
 
@@ -49,7 +50,7 @@ var schemas = sync.OnceValue(func() map[string]*jsonschema.Schema {
 	c.AssertFormat()
 	for name, s := range parse(document()).at("components.schemas").value.(object) {
 		eachStruct(s, func(s, _ object) { s["additionalProperties"] = false })
-		check(c.AddResource("urn:"+name, s))
+		expect.OK(c.AddResource("urn:"+name, s))
 		compiled[strings.ToLower(name)] = c.MustCompile("urn:" + name)
 	}
 	return compiled
@@ -74,18 +75,18 @@ func TestOpenAPIIsValidAndLeadsToTheOperations(t *testing.T) {
 	auth := []string{"Authorization", "Bearer " + h.token("acme", admin.Owner("olga"))}
 	const at = "/under/a/prefix/v1/openapi.json"
 	got := h.fetch(http.MethodGet, at, nil, auth...)
-	equal(t, bytes.Equal(got.body, document()), true)
+	expect.Equal(t, bytes.Equal(got.body, document()), true)
 
-	doc := must(openapi3.NewLoader().LoadFromData(got.body))
-	check(doc.Validate(t.Context()))
+	doc := expect.Must(openapi3.NewLoader().LoadFromData(got.body))
+	expect.OK(doc.Validate(t.Context()))
 
-	base := must(httptest.NewRequest(http.MethodGet, at, nil).URL.Parse(doc.Servers[0].URL))
+	base := expect.Must(httptest.NewRequest(http.MethodGet, at, nil).URL.Parse(doc.Servers[0].URL))
 	for path, item := range doc.Paths.Map() {
 		got := h.fetch(http.MethodPost, base.JoinPath(path).Path, strings.NewReader(`{"nonesuch": 1}`), auth...)
 		parse(got.body).is(t, "error.problems.0.path", "nonesuch")
-		equal(t, "/"+item.Post.OperationID, path)
+		expect.Equal(t, "/"+item.Post.OperationID, path)
 	}
-	equal(t, doc.Paths.Value("/publish").Post.Description, "Needs the scope automation:admin. Automation is refused.")
+	expect.Equal(t, doc.Paths.Value("/publish").Post.Description, "Needs the scope automation:admin. Automation is refused.")
 }
 
 func TestEveryNameIsCamelCaseButThoseOfAppTools(t *testing.T) {
@@ -99,11 +100,11 @@ func TestEveryNameIsCamelCaseButThoseOfAppTools(t *testing.T) {
 			}
 		})
 	}
-	equal(t, seen > 500, true)
+	expect.Equal(t, seen > 500, true)
 }
 
 func TestTheManualNamesEveryOperation(t *testing.T) {
-	manual := string(must(os.ReadFile("../docs/admin.md")))
+	manual := string(expect.Must(os.ReadFile("../docs/admin.md")))
 	for _, name := range operationNames() {
 		if !strings.Contains(manual, "`"+name+"`") {
 			t.Errorf("docs/admin.md lacks %s", name)
@@ -113,12 +114,12 @@ func TestTheManualNamesEveryOperation(t *testing.T) {
 
 func TestMCPToolsAreTheDocumentsOperations(t *testing.T) {
 	h := newHost(t, inMemory)
-	list := must(h.connect(t, h.token("acme", admin.Owner("olga"))).ListTools(t.Context(), nil))
-	equal(t, len(list.Tools), len(operationNames()))
+	list := expect.Must(h.connect(t, h.token("acme", admin.Owner("olga"))).ListTools(t.Context(), nil))
+	expect.Equal(t, len(list.Tools), len(operationNames()))
 	for _, tool := range list.Tools {
 		named := parse(document()).at("components.schemas")
 		name := strings.ToUpper(tool.Name[:1]) + tool.Name[1:]
-		equal(t, string(must(json.Marshal(tool.InputSchema))), named.text(name+"Request"))
-		equal(t, string(must(json.Marshal(tool.OutputSchema))), named.text(name+"Response"))
+		expect.Equal(t, string(expect.Must(json.Marshal(tool.InputSchema))), named.text(name+"Request"))
+		expect.Equal(t, string(expect.Must(json.Marshal(tool.OutputSchema))), named.text(name+"Response"))
 	}
 }

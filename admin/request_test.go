@@ -16,6 +16,7 @@ import (
 	"github.com/turnkeep/turnkeep/agent"
 	"github.com/turnkeep/turnkeep/appaction"
 	"github.com/turnkeep/turnkeep/clock"
+	"github.com/turnkeep/turnkeep/internal/expect"
 	"github.com/turnkeep/turnkeep/store"
 	"github.com/turnkeep/turnkeep/testkit"
 )
@@ -63,9 +64,9 @@ func TestBadRequestsSayWhatIsWrongAndChangeNothing(t *testing.T) {
 		for _, bad := range badRequests {
 			c.refused("invalid", bad.words, bad.operation, bad.body)
 		}
-		equal(t, c.refused("invalid", "", "publish", `{"a": 1, "agentId": 2}`).each("problems", "path"), []string{"a", "agentId"})
+		expect.Equal(t, c.refused("invalid", "", "publish", `{"a": 1, "agentId": 2}`).each("problems", "path"), []string{"a", "agentId"})
 		c.refused("too_large", "bytes", "saveDraft", with(desk, "definition", object{"instructions": strings.Repeat("x", 4<<20)}))
-		equal(t, h.records(), before)
+		expect.Equal(t, h.records(), before)
 	})
 }
 
@@ -85,8 +86,8 @@ func TestADefinitionIsAnObjectOrAFilesText(t *testing.T) {
 		c := newHost(t, inMemory).owner(t, over, "acme")
 		const text = `{"instructions": "<é> & 😀", "preActions": [{"action": "a", "input": {"id": 9007199254740993}}]}`
 		hash := c.ok("saveDraft", `{"agentId": "desk", "definition": `+text+`}`).text("contentHash")
-		equal(t, c.save(text), hash)
-		equal(t, c.save("# The desk\r\ninstructions: <é> & 😀\r\npreActions:\r\n- action: a\r\n  input: {id: 9007199254740993}\r\n"), hash)
+		expect.Equal(t, c.save(text), hash)
+		expect.Equal(t, c.save("# The desk\r\ninstructions: <é> & 😀\r\npreActions:\r\n- action: a\r\n  input: {id: 9007199254740993}\r\n"), hash)
 		c.ok("getDraft", desk).is(t, "definition.instructions", "<é> & 😀", "definition.preActions.0.input.id", "9007199254740993")
 	})
 }
@@ -98,23 +99,23 @@ func TestHTTPGuards(t *testing.T) {
 		return h.fetch(http.MethodPost, path, body, append(header, "Authorization", token)...)
 	}
 	got := h.fetch(http.MethodGet, "/v1/eraseTenant", nil, "Authorization", token)
-	equal(t, got.status, http.StatusMethodNotAllowed)
-	equal(t, got.header.Get("Allow"), "POST")
-	equal(t, got.header.Get("Cache-Control"), "no-store")
-	equal(t, post("/v1/openapi.json", nil).status, http.StatusMethodNotAllowed)
-	contains(t, parse(post("/v1/nonesuch", nil).body).is(t, "error.code", "not_found").text("error.message"), "openapi.json")
+	expect.Equal(t, got.status, http.StatusMethodNotAllowed)
+	expect.Equal(t, got.header.Get("Allow"), "POST")
+	expect.Equal(t, got.header.Get("Cache-Control"), "no-store")
+	expect.Equal(t, post("/v1/openapi.json", nil).status, http.StatusMethodNotAllowed)
+	expect.Contains(t, parse(post("/v1/nonesuch", nil).body).is(t, "error.code", "not_found").text("error.message"), "openapi.json")
 
 	// A body of unknown length is cut off too.
 	huge := func() io.Reader { return io.MultiReader(strings.NewReader(strings.Repeat(" ", 4<<20+128<<10))) }
 	asJSON := []string{"Content-Type", "application/json", "Accept", "application/json, text/event-stream"}
-	equal(t, post("/v1/listMonitors", huge()).status, http.StatusRequestEntityTooLarge)
-	equal(t, post("/mcp", huge(), asJSON...).status, http.StatusRequestEntityTooLarge)
+	expect.Equal(t, post("/v1/listMonitors", huge()).status, http.StatusRequestEntityTooLarge)
+	expect.Equal(t, post("/mcp", huge(), asJSON...).status, http.StatusRequestEntityTooLarge)
 
 	// A form on another site is refused; curl -d and a script that passed CORS are not.
 	const form = "application/x-www-form-urlencoded"
-	equal(t, post("/v1/listMonitors", nil, "Content-Type", form, "Sec-Fetch-Site", "cross-site").status, http.StatusForbidden)
-	equal(t, post("/v1/listMonitors", nil, "Content-Type", form).status, http.StatusOK)
-	equal(t, post("/v1/listMonitors", nil, "Content-Type", "application/json; charset=utf-8", "Sec-Fetch-Site", "cross-site").status, http.StatusOK)
+	expect.Equal(t, post("/v1/listMonitors", nil, "Content-Type", form, "Sec-Fetch-Site", "cross-site").status, http.StatusForbidden)
+	expect.Equal(t, post("/v1/listMonitors", nil, "Content-Type", form).status, http.StatusOK)
+	expect.Equal(t, post("/v1/listMonitors", nil, "Content-Type", "application/json; charset=utf-8", "Sec-Fetch-Site", "cross-site").status, http.StatusOK)
 
 	// A client of an earlier MCP version, through a reverse proxy that keeps the Host header.
 	call := strings.NewReader(`{"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "listMonitors"}}`)
@@ -157,8 +158,8 @@ func TestAnOutageIsLoggedAndNotShown(t *testing.T) {
 	eachTransport(t, func(t *testing.T, over transport) {
 		h := newHost(t, func(c clock.Clock) store.Store { return unreachable{inMemory(c)} })
 		h.owner(t, over, "acme").refused("unavailable", "log", "listConversations", object{})
-		contains(t, h.logs.String(), "operation=listConversations")
-		contains(t, h.logs.String(), "cannot reach")
+		expect.Contains(t, h.logs.String(), "operation=listConversations")
+		expect.Contains(t, h.logs.String(), "cannot reach")
 	})
 }
 
@@ -170,7 +171,7 @@ func FuzzRequest(f *testing.F) {
 	f.Add("saveDraft", []byte(`{"agentId": "desk", "definition": "name: a"}`))
 	f.Add("previewAppTool", []byte(`{"app": "log", "action": "add", "fields": [{"key": "book", "value": "{{note}}"}]}`))
 	h := newHost(f, inMemory)
-	api := must(admin.New(h.Runtime, admin.Config{Authenticate: func(*http.Request) (string, agent.Principal, error) {
+	api := expect.Must(admin.New(h.Runtime, admin.Config{Authenticate: func(*http.Request) (string, agent.Principal, error) {
 		return "acme", admin.Owner(""), nil
 	}}))
 	f.Fuzz(func(t *testing.T, operation string, body []byte) {

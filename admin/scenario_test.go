@@ -10,6 +10,7 @@ import (
 	"github.com/turnkeep/turnkeep/admin"
 	"github.com/turnkeep/turnkeep/agent"
 	"github.com/turnkeep/turnkeep/appaction"
+	"github.com/turnkeep/turnkeep/internal/expect"
 )
 
 var (
@@ -66,27 +67,27 @@ func TestShipAndRollBack(t *testing.T) {
 		c.test(h, desk).is(t, "status", "passed", "passed", "2")
 		c.refused("stale_draft", "changed", "publish", publishing(rude)).is(t, "draft.contentHash", hash, "draft.definition.model.name", "hello one")
 		one := c.ok("publish", publishing(hash)).is(t, "number", "1", "basis", "tested", "publishedBy.id", "olga").text("releaseId")
-		equal(t, h.hello("acme"), "hello one")
+		expect.Equal(t, h.hello("acme"), "hello one")
 
 		hash = c.save(h.saying("two"))
 		c.ok("getReleaseStatus", desk).is(t, "liveReleaseId", one, "draftDiffers", "true", "headersDiffer", "true")
-		equal(t, c.ok("compareReleases", with(desk, "from", one, "to", "draft")).each("changes", "path"),
+		expect.Equal(t, c.ok("compareReleases", with(desk, "from", one, "to", "draft")).each("changes", "path"),
 			[]string{"model.name", `tools["crm"].steps[0].input.headers.X-Key`})
 		c.refused("invalid", "reason", "forcePublish", publishing(hash))
 		two := c.ok("forcePublish", with(publishing(hash), "reason", "urgent", "activate", false)).is(t, "number", "2").text("releaseId")
-		equal(t, h.hello("acme"), "hello one")
+		expect.Equal(t, h.hello("acme"), "hello one")
 		c.ok("setLiveRelease", with(desk, "releaseId", two, "expectedLiveReleaseId", one))
-		equal(t, h.hello("acme"), "two")
+		expect.Equal(t, h.hello("acme"), "two")
 
 		c.refused("conflict", "live", "setLiveRelease", with(desk, "releaseId", one))
 		c.refused("conflict", "live", "setLiveRelease", with(desk, "releaseId", one, "expectedLiveReleaseId", "stale"))
 		c.ok("setLiveRelease", with(desk, "releaseId", one, "expectedLiveReleaseId", two))
-		equal(t, h.hello("acme"), "hello one")
+		expect.Equal(t, h.hello("acme"), "hello one")
 
 		c.ok("getDraft", desk).is(t, "definition.model.name", "two")
 		c.ok("getRelease", with(desk, "releaseId", two)).is(t, "reason", "urgent", "definition.model.name", "two")
-		equal(t, c.ok("listReleases", desk).is(t, "liveReleaseId", one).each("releases", "releaseId"), []string{two, one})
-		equal(t, c.ok("listAuditEvents", desk).each("events", "kind"),
+		expect.Equal(t, c.ok("listReleases", desk).is(t, "liveReleaseId", one).each("releases", "releaseId"), []string{two, one})
+		expect.Equal(t, c.ok("listAuditEvents", desk).each("events", "kind"),
 			[]string{"activated", "activated", "published", "saved", "published", "saved", "saved"})
 	})
 }
@@ -98,7 +99,7 @@ func TestCancelATestRun(t *testing.T) {
 		c.refused("conflict", "cancel it", "testDraft", desk)
 		c.ok("cancelTestRun", run).is(t, "status", "cancelled")
 		c.test(h, desk)
-		equal(t, c.ok("listTestRuns", desk).each("runs", "status"), []string{"passed", "cancelled"})
+		expect.Equal(t, c.ok("listTestRuns", desk).each("runs", "status"), []string{"passed", "cancelled"})
 	})
 }
 
@@ -107,7 +108,7 @@ func TestCreateAndTryAnAppTool(t *testing.T) {
 		c.save(h.saying("hello"))
 		c.ok("listApps", object{}).is(t, "apps.0.id", "log")
 		c.ok("listAppActions", object{"search": "add"}).is(t, "actions.0.toolName", "log_add")
-		equal(t, c.ok("getAppAction", object{"app": "log", "action": "add"}).each("fields", "key"), []string{"book", "note"})
+		expect.Equal(t, c.ok("getAppAction", object{"app": "log", "action": "add"}).each("fields", "key"), []string{"book", "note"})
 		connectionID := c.ok("createConnection", object{"app": "log"}).text("connectionId")
 		connection, spec := object{"connectionId": connectionID}, logTool(connectionID)
 
@@ -121,15 +122,15 @@ func TestCreateAndTryAnAppTool(t *testing.T) {
 		c.ok("getDraft", desk).is(t, "definition.appTools.0", id)
 
 		trial := with(tool, "values", object{"note": "brakes"})
-		contains(t, c.ok("tryAppTool", trial).is(t, "status", "dry_run").text("read_back"), "brakes")
+		expect.Contains(t, c.ok("tryAppTool", trial).is(t, "status", "dry_run").text("read_back"), "brakes")
 		c.refused("invalid", "confirm_write", "tryAppTool", with(trial, "mode", "live"))
-		equal(t, h.rows.String(), "")
+		expect.Equal(t, h.rows.String(), "")
 		live := with(trial, "mode", "live", "confirm_write", true)
-		contains(t, c.ok("tryAppTool", live).is(t, "success", "true").text("model_text"), `"saved":true`)
-		equal(t, h.rows.String(), `{"book":"repairs","note":"brakes"}`)
+		expect.Contains(t, c.ok("tryAppTool", live).is(t, "success", "true").text("model_text"), `"saved":true`)
+		expect.Equal(t, h.rows.String(), `{"book":"repairs","note":"brakes"}`)
 
 		c.ok("tryAppTool", with(live, "values", object{"note": "vanish"})).is(t, "status", "unknown")
-		equal(t, slices.Sorted(slices.Values(c.ok("listAppToolRuns", tool).each("runs", "status"))), []string{"done", "unknown"})
+		expect.Equal(t, slices.Sorted(slices.Values(c.ok("listAppToolRuns", tool).each("runs", "status"))), []string{"done", "unknown"})
 		lost := c.ok("listAppToolRuns", object{"unresolved": true}).text("runs.0.runId")
 		c.refused("invalid", "happened", "resolveAppToolRun", object{"runId": lost})
 		c.ok("resolveAppToolRun", object{"runId": lost, "happened": false}).is(t, "resolution.by", "olga", "resolution.happened", "false")
@@ -155,11 +156,11 @@ func TestCancelAMonitor(t *testing.T) {
 		c.save(h.saying("woken"))
 		kept, cancelled := object{"monitorId": h.arm("acme", "ada", time.Hour)}, object{"monitorId": h.arm("acme", "bob", time.Hour)}
 		c.ok("cancelMonitor", cancelled).is(t, "monitorState", "cancelled")
-		equal(t, c.ok("listMonitors", object{"monitorState": "armed"}).each("monitors", "conversationId"), []string{"ada"})
+		expect.Equal(t, c.ok("listMonitors", object{"monitorState": "armed"}).each("monitors", "conversationId"), []string{"ada"})
 		c.ok("listMonitors", object{"conversationId": "bob", "monitorState": "armed"}).is(t, "monitors", "[]")
 
 		h.play(2 * time.Hour)
-		equal(t, h.sender.Texts(), []string{"woken"})
+		expect.Equal(t, h.sender.Texts(), []string{"woken"})
 		c.ok("getMonitor", kept).is(t, "monitorState", "fired")
 		c.refused("conflict", "fired", "cancelMonitor", kept)
 	})
@@ -178,33 +179,33 @@ func TestWhyAMessageGotNoReply(t *testing.T) {
 		c.refused("not_found", "never sent", "getMessageFate", with(ada, "messageId", "never sent"))
 
 		// A person took over.
-		check(h.Receive(t.Context(), agent.Message{Tenant: "acme", Conversation: "ada", Author: agent.FromHuman, Text: "I have this"}))
-		equal(t, h.say("acme", "ada", "anyone?"), "")
+		expect.OK(h.Receive(t.Context(), agent.Message{Tenant: "acme", Conversation: "ada", Author: agent.FromHuman, Text: "I have this"}))
+		expect.Equal(t, h.say("acme", "ada", "anyone?"), "")
 		fate("anyone?").is(t, "state", "ignored", "reason", "paused")
 		c.ok("getHistory", ada).is(t, "entries.0.text", "anyone?", "entries.0.fate.reason", "paused", "entries.1.author", "human")
 		c.ok("getConversation", ada).is(t, "paused", "true", "pauseReason", "human_takeover", "pausedUntil", "2027-03-07T10:10:00Z")
-		equal(t, listed("paused"), []string{"ada"})
+		expect.Equal(t, listed("paused"), []string{"ada"})
 		c.ok("resumeConversation", with(ada, "requeue", true))
 		h.play(0)
 		fate("anyone?").is(t, "state", "answered")
 
 		// The turn failed.
-		equal(t, h.say("acme", "ada", "break"), "")
+		expect.Equal(t, h.say("acme", "ada", "break"), "")
 		failed := fate("break").is(t, "state", "failed")
-		contains(t, failed.text("reason"), "the model broke")
-		equal(t, listed("failed"), []string{"ada"})
+		expect.Contains(t, failed.text("reason"), "the model broke")
+		expect.Equal(t, listed("failed"), []string{"ada"})
 		c.ok("getConversation", ada).is(t, "failedTurnIds.0", failed.text("turn"))
 		c.ok("requeueTurn", with(ada, "turnId", failed.text("turn")))
 		fate("break").is(t, "state", "pending")
 		h.play(5 * time.Minute)
 
 		// The reply may not have left.
-		equal(t, h.say("acme", "bob", "lose"), "")
-		equal(t, listed("unknown"), []string{"bob"})
+		expect.Equal(t, h.say("acme", "bob", "lose"), "")
+		expect.Equal(t, listed("unknown"), []string{"bob"})
 		bob := object{"conversationId": "bob"}
 		entry := c.ok("getConversation", bob).is(t, "unknown.0.text", "lost on the way").text("unknown.0.id")
 		c.ok("resolveUnknown", with(bob, "entryId", entry, "happened", true))
-		equal(t, listed("unknown"), nil)
+		expect.Equal(t, listed("unknown"), nil)
 	})
 }
 
@@ -216,9 +217,9 @@ func TestPauseAndReplyDelay(t *testing.T) {
 		c.ok("getConversation", ada).is(t, "pausedUntil", "2027-03-07T09:35:00Z", "pauseReason", "lunch")
 		c.ok("pauseConversation", ada)
 		c.ok("getConversation", ada).is(t, "paused", "true", "pausedUntil", "")
-		equal(t, h.hello("acme"), "")
+		expect.Equal(t, h.hello("acme"), "")
 		c.ok("resumeConversation", ada)
-		equal(t, h.hello("acme"), "hello")
+		expect.Equal(t, h.hello("acme"), "hello")
 
 		c.ok("setReplyDelay", with(ada, "delayMs", 0))
 		c.ok("getConversation", ada).is(t, "replyDelayMs", "0")
@@ -256,8 +257,8 @@ func TestListsArePaged(t *testing.T) {
 				page := c.ok(list.operation, with(list.request, "limit", 2, "cursor", cursor))
 				items, cursor = append(items, page.each(list.field, "")...), page.text("nextCursor")
 			}
-			equal(t, items, c.ok(list.operation, list.request).each(list.field, ""))
-			equal(t, pages > 1, true)
+			expect.Equal(t, items, c.ok(list.operation, list.request).each(list.field, ""))
+			expect.Equal(t, pages > 1, true)
 			c.refused("invalid", "limit", list.operation, with(list.request, "limit", -1))
 			c.refused("invalid", "cursor", list.operation, with(list.request, "cursor", "!"))
 		}
@@ -273,21 +274,21 @@ func TestSecretsStayIn(t *testing.T) {
 		first := c.force(def)
 
 		// The server repeats the header, so the history holds its value.
-		equal(t, h.say("acme", "ada", "look up"), "looked up")
+		expect.Equal(t, h.say("acme", "ada", "look up"), "looked up")
 		kept, _, err := h.History(t.Context(), agent.Ref{Tenant: "acme", Conversation: "ada"}, agent.Page{})
-		check(err)
+		expect.OK(err)
 		var outputs strings.Builder
 		for _, e := range kept {
 			if e.Effect != nil {
 				outputs.Write(e.Effect.Output)
 			}
 		}
-		contains(t, outputs.String(), secret)
-		equal(t, slices.Contains(c.ok("getHistory", ada).each("entries", "effect.name"), "crm"), true)
+		expect.Contains(t, outputs.String(), secret)
+		expect.Equal(t, slices.Contains(c.ok("getHistory", ada).each("entries", "effect.name"), "crm"), true)
 
 		// A hidden view can be saved back.
 		hidden := c.ok("getDraft", desk)
-		equal(t, c.save(hidden.at("definition").value), hidden.text("contentHash"))
+		expect.Equal(t, c.save(hidden.at("definition").value), hidden.text("contentHash"))
 		c.test(h, desk).is(t, "status", "passed")
 
 		def["mcpServers"] = []object{{"name": "crm", "url": h.server.URL, "headers": object{"X-Key": secret + "\n"}}}
@@ -305,16 +306,16 @@ func TestErasureReachesEveryFeature(t *testing.T) {
 		// fill leaves a conversation's id and words with every feature that keeps any.
 		fill := func(tenant, conversation string) {
 			for range 3 { // prepare, confirm, and prepare again
-				check(h.Receive(t.Context(), agent.Message{Tenant: tenant, Conversation: conversation, Text: "book " + conversation}))
+				expect.OK(h.Receive(t.Context(), agent.Message{Tenant: tenant, Conversation: conversation, Text: "book " + conversation}))
 				h.play(time.Minute)
 			}
-			contains(t, h.rows.String(), conversation)
+			expect.Contains(t, h.rows.String(), conversation)
 			h.arm(tenant, conversation, time.Minute)
 			h.play(2 * time.Minute)
 			h.arm(tenant, conversation, 24*time.Hour)
 			h.say(tenant, conversation, "lose "+conversation)
 			h.say(tenant, conversation, "break "+conversation)
-			check(h.Receive(t.Context(), agent.Message{Tenant: tenant, Conversation: conversation, Author: agent.FromHuman, Text: conversation}))
+			expect.OK(h.Receive(t.Context(), agent.Message{Tenant: tenant, Conversation: conversation, Author: agent.FromHuman, Text: conversation}))
 			h.play(0)
 		}
 		for tenant, c := range map[string]*client{"acme": c, "acme-2": h.owner(t, c.over, "acme-2")} {
@@ -329,19 +330,19 @@ func TestErasureReachesEveryFeature(t *testing.T) {
 		ofAcme := func(records []string) []string {
 			return slices.DeleteFunc(records, func(r string) bool { return strings.HasPrefix(r, "acme-2") })
 		}
-		equal(t, len(ofAcme(h.mentions("planted"))) > 20, true)
+		expect.Equal(t, len(ofAcme(h.mentions("planted"))) > 20, true)
 
 		planted := object{"conversationId": "planted"}
 		c.ok("eraseConversation", planted)
-		equal(t, ofAcme(h.mentions("planted")), []string{})
-		equal(t, h.mentions("spared"), spared)
+		expect.Equal(t, ofAcme(h.mentions("planted")), []string{})
+		expect.Equal(t, h.mentions("spared"), spared)
 		for _, operation := range []string{"getConversation", "getHistory", "listMonitors", "pauseConversation", "eraseConversation"} {
 			c.refused("not_found", "planted", operation, planted)
 		}
-		equal(t, c.ok("listAppToolRuns", object{}).each("runs", "conversationId"), []string{"spared"})
+		expect.Equal(t, c.ok("listAppToolRuns", object{}).each("runs", "conversationId"), []string{"spared"})
 
 		c.ok("eraseTenant", object{"tenant": "acme"})
-		equal(t, h.records(), neighbour)
+		expect.Equal(t, h.records(), neighbour)
 		c.refused("not_found", "desk", "getDraft", desk)
 	})
 }
@@ -351,18 +352,18 @@ func TestErasingACallThatLeftOnlyRuns(t *testing.T) {
 	c := h.owner(t, overHTTP, "acme")
 	spec := with(logTool(c.ok("createConnection", object{"app": "log"}).text("connectionId")), "confirmation", "none")
 	caller := appaction.Caller{Ref: agent.Ref{Tenant: "acme", Conversation: "planted"}, Channel: agent.ChannelCall}
-	must(h.Apps.Call(t.Context(), caller, c.ok("createAppTool", spec).text("toolId"), []byte(`{"note": "planted"}`)))
-	equal(t, len(h.mentions("planted")) > 0, true)
+	expect.Must(h.Apps.Call(t.Context(), caller, c.ok("createAppTool", spec).text("toolId"), []byte(`{"note": "planted"}`)))
+	expect.Equal(t, len(h.mentions("planted")) > 0, true)
 	c.refused("not_found", "nothing is stored under its id now", "eraseConversation", object{"conversationId": "planted"})
-	equal(t, h.mentions("planted"), nil)
+	expect.Equal(t, h.mentions("planted"), nil)
 }
 
 func TestAHostWithOneTenantNamesNone(t *testing.T) {
 	h := newHost(t, inMemory)
 	c := h.client(t, overHTTP, "", admin.Owner(""))
 	c.force(h.saying("hello"))
-	equal(t, h.hello(""), "hello")
+	expect.Equal(t, h.hello(""), "hello")
 	c.refused("invalid", "tenant", "eraseTenant", object{})
 	c.ok("eraseTenant", object{"tenant": ""})
-	equal(t, h.records(), nil)
+	expect.Equal(t, h.records(), nil)
 }
