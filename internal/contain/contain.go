@@ -23,7 +23,7 @@ type PanicError struct {
 
 func (e *PanicError) Error() string { return fmt.Sprintf("panic: %v", e.Value) }
 
-// Panic, when deferred, turns a panic into *err.
+// Panic turns a panic into *err. It must be deferred.
 func Panic(err *error) {
 	if v := recover(); v != nil {
 		*err = &PanicError{v, debug.Stack()}
