@@ -26,8 +26,17 @@ type lab struct {
 }
 
 func newLab(o options) (*lab, error) {
-	cluster, err := pgtest.New("fsync=on", "synchronous_commit=on", "shared_buffers=1GB", "max_wal_size=8GB", "max_connections=200")
+	cluster, err := pgtest.New("fsync=on", "synchronous_commit=on", "shared_buffers=1GB", "min_wal_size=1GB", "max_wal_size=8GB", "max_connections=200")
 	return &lab{o, cluster}, err
+}
+
+// warm writes and drops 400 MB. A new server has yet to create its log files and
+// touch its buffers, and whichever system ran first would pay for that.
+func (l *lab) warm(ctx context.Context) error {
+	return execute(ctx, l.cluster.URL,
+		"CREATE TABLE filler (body text)",
+		"INSERT INTO filler SELECT repeat('x', 1000) FROM generate_series(1, 400000)",
+		"DROP TABLE filler")
 }
 
 func execute(ctx context.Context, address string, statements ...string) error {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"strconv"
 	"sync/atomic"
@@ -33,7 +34,7 @@ type load struct {
 	window                            time.Duration
 
 	first   int           // the number of the first conversation
-	stagger time.Duration // between the starts of conversations
+	stagger time.Duration // between the starts of conversations, on average
 	pause   time.Duration // between fragments
 	delay   time.Duration // added to each round trip to the database
 	merged  bool          // everything goes to one conversation
@@ -61,6 +62,10 @@ func (o outcome) rate() float64 { return float64(o.messages) / o.accepted.Second
 func (ld load) drive(ctx context.Context, sys system, l *ledger) (outcome, error) {
 	senders, sending := errgroup.WithContext(ctx)
 	sent := make([]time.Time, ld.messages())
+	starts := make([]time.Duration, ld.conversations)
+	for c, random := 1, rand.New(rand.NewPCG(1, 1)); c < len(starts); c++ {
+		starts[c] = starts[c-1] + time.Duration(random.ExpFloat64()*float64(ld.stagger))
+	}
 	var taken atomic.Int64
 	began := time.Now()
 	for range ld.senders {
@@ -71,7 +76,7 @@ func (ld load) drive(ctx context.Context, sys system, l *ledger) (outcome, error
 					name = conversationName(ld.first)
 				}
 				for f := range ld.fragments {
-					time.Sleep(time.Until(began.Add(time.Duration(c)*ld.stagger + time.Duration(f)*ld.pause)))
+					time.Sleep(time.Until(began.Add(starts[c] + time.Duration(f)*ld.pause)))
 					n := c*ld.fragments + f
 					sent[n] = time.Now()
 					if err := sys.Receive(sending, name, strconv.Itoa(n), text); err != nil {

@@ -72,6 +72,9 @@ func run(o options) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, lab.cluster.Close()) }()
+	if err := lab.warm(ctx); err != nil {
+		return err
+	}
 	if o.profile != "" {
 		f, err := os.Create(o.profile)
 		if err != nil {
