@@ -49,36 +49,35 @@ func bigint(n int64) []byte { return binary.BigEndian.AppendUint64(nil, uint64(n
 
 func bigintOf(column []byte) int64 { return int64(binary.BigEndian.Uint64(column)) }
 
-// An array is a one-dimensional array parameter. Its header states the number
-// of elements, which the caller then appends.
+// An array is a one-dimensional array parameter.
 type array []byte
 
-// newArray makes room for n elements that have size bytes between them.
-func newArray(elementOID uint32, n, size int) array {
+// start empties a, for the caller to add n elements.
+func (a *array) start(elementOID uint32, n int) {
 	const dimensions, hasNulls, lowerBound = 1, 0, 1
-	a := make(array, 0, 20+4*n+size)
+	*a = (*a)[:0]
 	for _, field := range [...]uint32{dimensions, hasNulls, elementOID, uint32(n), lowerBound} {
-		a = binary.BigEndian.AppendUint32(a, field)
+		*a = binary.BigEndian.AppendUint32(*a, field)
 	}
-	return a
 }
 
-func (a array) appendBigint(n int64) array {
-	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint32(a, 8), uint64(n))
+func (a *array) addBigint(n int64) {
+	*a = binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint32(*a, 8), uint64(n))
 }
 
-func appendBytes[S ~string | ~[]byte](a array, s S) array {
-	return append(binary.BigEndian.AppendUint32(a, uint32(len(s))), s...)
+func addBytes[S ~string | ~[]byte](a *array, s S) {
+	*a = append(binary.BigEndian.AppendUint32(*a, uint32(len(s))), s...)
 }
 
 func arrayOf[S ~string](elementOID uint32, elements []S) array {
-	size := 0
+	size := 20
 	for _, s := range elements {
-		size += len(s)
+		size += 4 + len(s)
 	}
-	a := newArray(elementOID, len(elements), size)
+	a := make(array, 0, size)
+	a.start(elementOID, len(elements))
 	for _, s := range elements {
-		a = appendBytes(a, s)
+		addBytes(&a, s)
 	}
 	return a
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgtype"
@@ -56,8 +57,10 @@ type step struct {
 // apply commits whole transactions in one statement, and clears committed for
 // those that conflict.
 func (s *Store) apply(ctx context.Context, steps []step, committed []bool) error {
+	c := spareColumns.Get().(*columns)
+	defer spareColumns.Put(c)
 	var answer []int64
-	err := s.call(ctx, s.sql.commit, parameters(steps), func(rows *pgconn.ResultReader) {
+	err := s.call(ctx, s.sql.commit, c.parameters(steps), func(rows *pgconn.ResultReader) {
 		for answer = nil; rows.NextRow(); {
 			answer = append(answer, bigintOf(rows.Values()[0]))
 		}
@@ -88,8 +91,13 @@ func (s *Store) apply(ctx context.Context, steps []step, committed []bool) error
 	return nil
 }
 
-// parameters sorts steps and lays them out as the schema's commit function takes them.
-func parameters(steps []step) [][]byte {
+// columns are steps as the schema's commit function takes them.
+type columns struct{ txs, kinds, keys, guards, leases, dues, queues, tenants, values array }
+
+var spareColumns = sync.Pool{New: func() any { return new(columns) }}
+
+// parameters sorts steps and lays them out in c.
+func (c *columns) parameters(steps []step) [][]byte {
 	slices.SortFunc(steps, func(a, b step) int {
 		switch aNew, bNew := a.Version == store.Absent, b.Version == store.Absent; {
 		case aNew == bNew:
@@ -99,23 +107,27 @@ func parameters(steps []step) [][]byte {
 		}
 		return -1
 	})
-	n, held, keyBytes, valueBytes := len(steps), 0, 0, 0
+	for _, a := range [...]*array{&c.txs, &c.kinds, &c.guards, &c.leases, &c.dues} {
+		a.start(pgtype.Int8OID, len(steps))
+	}
+	for _, a := range [...]*array{&c.keys, &c.tenants, &c.values} {
+		a.start(pgtype.ByteaOID, len(steps))
+	}
+	c.queues.start(pgtype.TextOID, len(steps))
+	var held uint32
 	for _, st := range steps {
-		keyBytes, valueBytes = keyBytes+len(st.Key), valueBytes+len(st.Value)
 		if st.Version != store.Absent {
 			held++
 		}
+		c.txs.addBigint(int64(st.tx))
+		c.kinds.addBigint(int64(st.Kind))
+		addBytes(&c.keys, st.Key)
+		c.guards.addBigint(int64(st.Version))
+		c.leases.addBigint(int64(st.Lease))
+		c.dues.addBigint(st.Due.At.UnixMicro())
+		addBytes(&c.queues, st.Due.Queue)
+		addBytes(&c.tenants, st.Due.Tenant)
+		addBytes(&c.values, st.Value)
 	}
-	bigints := func() array { return newArray(pgtype.Int8OID, n, 8*n) }
-	txs, kinds, guards, leases, dues := bigints(), bigints(), bigints(), bigints(), bigints()
-	keys, values := newArray(pgtype.ByteaOID, n, keyBytes), newArray(pgtype.ByteaOID, n, valueBytes)
-	queues, tenants := newArray(pgtype.TextOID, n, 8*n), newArray(pgtype.ByteaOID, n, 8*n)
-	for _, st := range steps {
-		txs, kinds = txs.appendBigint(int64(st.tx)), kinds.appendBigint(int64(st.Kind))
-		keys, guards = appendBytes(keys, st.Key), guards.appendBigint(int64(st.Version))
-		values, leases = appendBytes(values, st.Value), leases.appendBigint(int64(st.Lease))
-		queues, tenants = appendBytes(queues, st.Due.Queue), appendBytes(tenants, st.Due.Tenant)
-		dues = dues.appendBigint(st.Due.At.UnixMicro())
-	}
-	return [][]byte{binary.BigEndian.AppendUint32(nil, uint32(held)), txs, kinds, keys, guards, leases, dues, queues, tenants, values}
+	return [][]byte{binary.BigEndian.AppendUint32(nil, held), c.txs, c.kinds, c.keys, c.guards, c.leases, c.dues, c.queues, c.tenants, c.values}
 }
