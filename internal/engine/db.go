@@ -45,6 +45,7 @@ type DB struct {
 	waiting []*request
 	busy    map[store.Key]*group
 	lanes   int
+	grouped int // requests in the groups under way
 
 	failures atomic.Int64
 	failed   atomic.Pointer[time.Time] // when the store last did, on its Clock

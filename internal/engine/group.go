@@ -21,6 +21,7 @@ type group struct {
 	cancel   context.CancelFunc
 	callers  int // still waiting; guarded by DB.mu
 	requests []*request
+	woken    sync.WaitGroup // answered callers that have yet to run
 
 	now, local time.Time // the store's time, and its Clock's just before
 	batches    []*batch
@@ -34,6 +35,8 @@ type snapshot struct {
 	erasing map[string]*slot // each tenant's tombstone
 	keys    []store.Key
 	fetched []slot // for keys
+	created []slot // for keys that are written unread; growing it leaves earlier ones where they are
+	ops     []store.Op
 }
 
 var snapshots = sync.Pool{New: func() any {
@@ -44,7 +47,9 @@ func (s *snapshot) recycle() {
 	clear(s.slots)
 	clear(s.erasing)
 	clear(s.fetched)
-	s.keys, s.fetched = s.keys[:0], s.fetched[:0]
+	clear(s.created)
+	clear(s.ops)
+	s.keys, s.fetched, s.created, s.ops = s.keys[:0], s.fetched[:0], s.created[:0], s.ops[:0]
 	snapshots.Put(s)
 }
 
@@ -239,10 +244,10 @@ func (g *group) commit() {
 	}
 	txs := make([]store.Tx, len(batches))
 	for i, b := range batches {
-		txs[i] = make(store.Tx, len(b.slots))
-		for j, s := range b.slots {
-			txs[i][j] = s.op()
+		for _, s := range b.slots {
+			g.ops = append(g.ops, s.op())
 		}
+		txs[i] = slices.Clip(g.ops[len(g.ops)-len(b.slots):])
 	}
 	var committed []bool
 	err := contain.Call(func() (err error) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"runtime"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/turnkeep/turnkeep/store"
@@ -12,6 +13,7 @@ import (
 const (
 	maxLanes     = 2 // groups under way: one decides while another waits for the store
 	maxGroup     = 512
+	minShare     = 16 // fewer requests are not worth a second round trip
 	storeTimeout = 30 * time.Second
 )
 
@@ -22,7 +24,7 @@ type request struct {
 	guard     *guard
 	doubt     bool
 	conflicts int
-	done      chan struct{}
+	done      chan *sync.WaitGroup
 
 	// Guarded by DB.mu.
 	group     *group // that has it now
@@ -41,28 +43,66 @@ func (db *DB) submit(ctx context.Context, r *request) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	db.mu.Lock()
-	db.waiting = append(db.waiting, r)
-	if db.lanes < maxLanes && db.free(r, nil) {
-		db.lanes++
-		go db.lane()
+	if g := db.enqueue(r); g != nil {
+		unhook := context.AfterFunc(ctx, func() { db.abandon(r) })
+		g.run()
+		db.finish(g)
+		db.leave()
+		unhook()
 	}
-	db.mu.Unlock()
-
 	select {
-	case <-r.done:
+	case woken := <-r.done:
+		woken.Done()
 		return nil
 	case <-ctx.Done():
+		db.abandon(r)
+		return context.Cause(ctx)
 	}
+}
+
+// enqueue opens a lane for r if it can. If r is alone it returns r's group for
+// the caller to run, which spares waking two threads. Workers' requests come in
+// flocks, so they are left to gather.
+func (db *DB) enqueue(r *request) *group {
 	db.mu.Lock()
 	defer db.mu.Unlock()
-	r.abandoned = true
-	if g := r.group; g != nil {
+	db.waiting = append(db.waiting, r)
+	if db.lanes == maxLanes || !db.free(r, nil) {
+		return nil
+	}
+	if db.lanes++; len(db.waiting) == 1 && !r.Persist {
+		return db.form()
+	}
+	go db.lane()
+	return nil
+}
+
+// leave gives up a caller's lane, to a goroutine if anything waits.
+func (db *DB) leave() {
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	if len(db.waiting) > 0 {
+		go db.lane()
+	} else {
+		db.lanes--
+	}
+}
+
+// abandon gives r up, and its group once no caller waits for that.
+func (db *DB) abandon(r *request) {
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	select {
+	case woken := <-r.done:
+		woken.Done()
+	default:
+	}
+	if g := r.group; g != nil && !r.abandoned {
 		if g.callers--; g.callers == 0 {
 			g.cancel()
 		}
 	}
-	return context.Cause(ctx)
+	r.abandoned = true
 }
 
 // free reports whether no group but g is working on r's keys.
@@ -77,22 +117,33 @@ func (db *DB) free(r *request, g *group) bool {
 func (db *DB) lane() {
 	for {
 		runtime.Gosched() // callers that are ready to run join this group
-		g := db.take()
+		db.mu.Lock()
+		g := db.form()
+		db.mu.Unlock()
 		if g == nil {
 			return
 		}
 		g.run()
 		db.finish(g)
+		g.woken.Wait() // and so do those that come straight back
 	}
 }
 
-func (db *DB) take() *group {
-	db.mu.Lock()
-	defer db.mu.Unlock()
+// form makes a group of what waits, or else closes the lane. DB.mu is held.
+//
+// Callers that are answered together come back together, so a lane that took
+// them all would leave the other idle for good. Past its share, it takes only
+// requests that write to what it has.
+func (db *DB) form() *group {
 	g := &group{db: db}
+	share, spare := max(minShare, (len(db.waiting)+db.grouped)/maxLanes), false
 	db.waiting = slices.DeleteFunc(db.waiting, func(r *request) bool {
 		if r.abandoned || len(g.requests) == maxGroup || !db.free(r, g) {
 			return r.abandoned
+		}
+		if len(g.requests) >= share && db.free(r, nil) {
+			spare = true
+			return false
 		}
 		for _, k := range r.Keys {
 			db.busy[k] = g
@@ -104,6 +155,10 @@ func (db *DB) take() *group {
 		db.lanes--
 		return nil
 	}
+	if db.grouped += g.callers; spare && db.lanes < maxLanes {
+		db.lanes++
+		go db.lane()
+	}
 	g.ctx, g.cancel = context.WithTimeout(context.Background(), storeTimeout)
 	return g
 }
@@ -112,6 +167,7 @@ func (db *DB) finish(g *group) {
 	g.cancel()
 	db.mu.Lock()
 	defer db.mu.Unlock()
+	db.grouped -= len(g.requests)
 	var again []*request
 	for _, r := range g.requests {
 		for _, k := range r.Keys {
@@ -119,8 +175,9 @@ func (db *DB) finish(g *group) {
 		}
 		if r.group = nil; r.again {
 			again = append(again, r)
-		} else {
-			r.done <- struct{}{}
+		} else if !r.abandoned {
+			g.woken.Add(1)
+			r.done <- &g.woken
 		}
 	}
 	db.waiting = slices.Insert(db.waiting, 0, again...)

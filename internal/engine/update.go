@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/turnkeep/turnkeep/agent"
@@ -108,7 +109,7 @@ func (db *DB) do(ctx context.Context, on On, f func(*Tx) error) error {
 	if err := CheckTenant(on.Tenant); err != nil {
 		return err
 	}
-	r := &request{On: on, f: f, done: make(chan struct{}, 1)}
+	r := &request{On: on, f: f, done: make(chan *sync.WaitGroup, 1)}
 	r.Also = slices.Clip(r.Also)
 	if g, ok := ctx.Value(guardKey{db}).(*guard); ok && g.tenant == on.Tenant {
 		r.guard, r.Also = g, append(r.Also, g.key)

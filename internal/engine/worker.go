@@ -16,7 +16,8 @@ import (
 const (
 	pollInterval = time.Second     // finds what other processes made due
 	settleGrace  = 5 * time.Second // for cancelled jobs to hand their work back
-	longestRest  = 4 * time.Millisecond
+	longestRest  = 10 * time.Millisecond
+	restCredit   = 10 * longestRest
 )
 
 // A worker serves one queue.
@@ -87,6 +88,7 @@ func (w *worker) run(ctx context.Context) {
 		s.setAlarm(time.Time{})
 	}()
 
+	rest, rested := -restCredit, time.Now()
 	for failures := 0; ctx.Err() == nil; {
 		c, err := s.claim()
 		if err != nil {
@@ -101,8 +103,10 @@ func (w *worker) run(ctx context.Context) {
 			continue
 		}
 		if c.jobs > 0 {
-			// Under load, resting in proportion makes claims fewer and larger.
-			time.Sleep(min(2*c.took, longestRest))
+			// Resting makes claims fewer and larger. A light load never uses up the credit.
+			rest = max(rest-time.Since(rested), -restCredit) + min(20*c.took, longestRest)
+			rested = time.Now()
+			time.Sleep(rest)
 		}
 		s.wait(ctx, c.patience)
 	}
