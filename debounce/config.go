@@ -73,7 +73,7 @@ type Limits struct {
 
 	Attempts    int           // of one turn; 3
 	Timeout     time.Duration // of one attempt; 30 minutes
-	Concurrency int           // turns at once in this process; 256
+	Concurrency int           // turns at once in this process; 1,024
 	Lease       time.Duration // how long a crashed turn stays untouched; 15 s
 	Drain       time.Duration // how long turns may go on at shutdown; 10 s
 
@@ -119,7 +119,7 @@ func (c Config) withDefaults() Config {
 	c.MaxTurns = cmp.Or(c.MaxTurns, 100)
 	c.Attempts = cmp.Or(c.Attempts, 3)
 	c.Timeout = cmp.Or(c.Timeout, 30*time.Minute)
-	c.Concurrency = cmp.Or(c.Concurrency, 256)
+	c.Concurrency = cmp.Or(c.Concurrency, 1024)
 	c.Lease = cmp.Or(c.Lease, 15*time.Second)
 	c.Drain = cmp.Or(c.Drain, 10*time.Second)
 	c.Retention = cmp.Or(c.Retention, 30*day)

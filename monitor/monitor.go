@@ -88,7 +88,7 @@ const (
 	noticeQueue   = "monitor.notice"
 
 	// Time watches call nothing but the store, where many make larger groups.
-	timeConcurrency = 1024
+	timeConcurrency = 4096
 )
 
 // New returns the monitors kept in s.

@@ -35,7 +35,7 @@ type snapshot struct {
 	erasing map[string]*slot // each tenant's tombstone
 	keys    []store.Key
 	fetched []slot // for keys
-	created []slot // for keys that are written unread; growing it leaves earlier ones where they are
+	created []slot // for keys that are written unread
 	ops     []store.Op
 }
 
@@ -44,6 +44,9 @@ var snapshots = sync.Pool{New: func() any {
 }}
 
 func (s *snapshot) recycle() {
+	if cap(s.fetched) > 32*max(len(s.keys), minShare) {
+		return // clearing a burst's map would slow every small group after it
+	}
 	clear(s.slots)
 	clear(s.erasing)
 	clear(s.fetched)
@@ -159,6 +162,15 @@ func (g *group) decide(r *request) {
 	g.apply(r, slices.DeleteFunc(tx.touched, func(s *slot) bool { return !s.guarded }))
 }
 
+// create adds a slot for a key that was not read.
+func (g *group) create(key store.Key) {
+	if len(g.created) == cap(g.created) {
+		g.created = make([]slot, 0, max(2*cap(g.created), len(g.requests))) // earlier slots stay where they are
+	}
+	g.created = append(g.created, slot{view: view{Record: store.Record{Key: key}}})
+	g.slots[key] = &g.created[len(g.created)-1]
+}
+
 func (g *group) inFullBatch(k store.Key) bool {
 	b := g.slots[k].batch
 	return b != nil && b.full
@@ -243,6 +255,7 @@ func (g *group) commit() {
 		return
 	}
 	txs := make([]store.Tx, len(batches))
+	g.ops = slices.Grow(g.ops, len(g.slots))
 	for i, b := range batches {
 		for _, s := range b.slots {
 			g.ops = append(g.ops, s.op())

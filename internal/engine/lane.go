@@ -12,7 +12,7 @@ import (
 
 const (
 	maxLanes     = 2 // groups under way: one decides while another waits for the store
-	maxGroup     = 512
+	maxGroup     = 2048
 	minShare     = 16 // fewer requests are not worth a second round trip
 	storeTimeout = 30 * time.Second
 )

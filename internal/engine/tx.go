@@ -90,9 +90,8 @@ func (tx *Tx) encode(key store.Key, v any) []byte {
 
 // Create is Put for a key that is surely new, which spares reading it.
 func (tx *Tx) Create(key store.Key, v any) {
-	if g := tx.group; g.slots[key] == nil {
-		g.created = append(g.created, slot{view: view{Record: store.Record{Key: key}}})
-		g.slots[key] = &g.created[len(g.created)-1]
+	if tx.group.slots[key] == nil {
+		tx.group.create(key)
 	}
 	if tx.Get(key, nil) {
 		tx.Fail(fmt.Errorf("%w: record %q exists", agent.ErrConflict, Parts(key)))

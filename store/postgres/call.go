@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"slices"
 
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgtype"
@@ -52,10 +53,10 @@ func bigintOf(column []byte) int64 { return int64(binary.BigEndian.Uint64(column
 // An array is a one-dimensional array parameter.
 type array []byte
 
-// start empties a, for the caller to add n elements.
-func (a *array) start(elementOID uint32, n int) {
+// start empties a, for the caller to add n elements of about size bytes in all.
+func (a *array) start(elementOID uint32, n, size int) {
 	const dimensions, hasNulls, lowerBound = 1, 0, 1
-	*a = (*a)[:0]
+	*a = slices.Grow((*a)[:0], 20+4*n+size)
 	for _, field := range [...]uint32{dimensions, hasNulls, elementOID, uint32(n), lowerBound} {
 		*a = binary.BigEndian.AppendUint32(*a, field)
 	}
@@ -70,12 +71,12 @@ func addBytes[S ~string | ~[]byte](a *array, s S) {
 }
 
 func arrayOf[S ~string](elementOID uint32, elements []S) array {
-	size := 20
+	size := 0
 	for _, s := range elements {
-		size += 4 + len(s)
+		size += len(s)
 	}
-	a := make(array, 0, size)
-	a.start(elementOID, len(elements))
+	var a array
+	a.start(elementOID, len(elements), size)
 	for _, s := range elements {
 		addBytes(&a, s)
 	}

@@ -107,18 +107,21 @@ func (c *columns) parameters(steps []step) [][]byte {
 		}
 		return -1
 	})
-	for _, a := range [...]*array{&c.txs, &c.kinds, &c.guards, &c.leases, &c.dues} {
-		a.start(pgtype.Int8OID, len(steps))
-	}
-	for _, a := range [...]*array{&c.keys, &c.tenants, &c.values} {
-		a.start(pgtype.ByteaOID, len(steps))
-	}
-	c.queues.start(pgtype.TextOID, len(steps))
-	var held uint32
+	n, held, keyBytes, valueBytes := len(steps), uint32(0), 0, 0
 	for _, st := range steps {
+		keyBytes, valueBytes = keyBytes+len(st.Key), valueBytes+len(st.Value)
 		if st.Version != store.Absent {
 			held++
 		}
+	}
+	for _, a := range [...]*array{&c.txs, &c.kinds, &c.guards, &c.leases, &c.dues} {
+		a.start(pgtype.Int8OID, n, 8*n)
+	}
+	c.keys.start(pgtype.ByteaOID, n, keyBytes)
+	c.values.start(pgtype.ByteaOID, n, valueBytes)
+	c.queues.start(pgtype.TextOID, n, 8*n)
+	c.tenants.start(pgtype.ByteaOID, n, 8*n)
+	for _, st := range steps {
 		c.txs.addBigint(int64(st.tx))
 		c.kinds.addBigint(int64(st.Kind))
 		addBytes(&c.keys, st.Key)
