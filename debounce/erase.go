@@ -68,11 +68,7 @@ func (d *Debouncer) purge(ctx context.Context, ref agent.Ref) error {
 			return err
 		}
 	}
-	var prefixes []store.Key
-	for _, kind := range []string{kindNotice, kindLog, kindID, kindFate, kindFailed, kindUnknown} {
-		prefixes = append(prefixes, prefix(ref, kind))
-	}
-	return d.db.Purge(ctx, "", prefixes...)
+	return d.db.Purge(ctx, "", engine.Key(ref.Tenant, body, ref.Conversation))
 }
 
 // EraseTenant is [Debouncer.Erase] for everything that the store holds about a

@@ -199,7 +199,7 @@ func TestUnreadableRecordStopsNothingElse(t *testing.T) {
 		var logged strings.Builder
 		r := manual(t, debounce.Config{Logger: slog.New(slog.NewTextHandler(&logged, nil))})
 		r.say("hi")
-		records, err := r.store.Scan(r.ctx(), store.Range{End: "\xff", Limit: 1})
+		records, err := r.store.Scan(r.ctx(), store.Range{End: "\xff", Limit: 1, Reverse: true}) // the head
 		r.ok(err)
 		records[0].Value = []byte(value)
 		_, err = r.store.Commit(r.ctx(), []store.Tx{{{Kind: store.Put, Record: records[0]}}})

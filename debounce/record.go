@@ -11,17 +11,25 @@ import (
 	"github.com/turnkeep/turnkeep/store"
 )
 
-// The kinds of record. Each key is tenant, kind, conversation and then what the
-// comment names; only flags put the conversation last.
+// The kinds of record that are listed across conversations. Each key is tenant,
+// kind and what the comment names.
 const (
-	kindHead    = "c"       // nothing: head
+	kindHead = "c"    // conversation: head
+	kindFlag = "flag" // Filter, conversation: nothing
+)
+
+// A conversation's other records lie together, so that a message touches few of
+// the store's pages. Each key is tenant, body, conversation, kind and what the
+// comment names.
+const (
+	body = "b"
+
 	kindLog     = "l"       // seq: logEntry
 	kindID      = "i"       // id space, id: idRecord
 	kindFate    = "f"       // batch: fateRecord
 	kindFailed  = "failed"  // turn id: turn
 	kindUnknown = "unknown" // seq: the same, of an entry whose outcome is unknown
 	kindNotice  = "notice"  // number: notice
-	kindFlag    = "flag"    // Filter, conversation: nothing
 )
 
 // Ids from different sources may coincide, so each has a space of its own.
@@ -35,17 +43,19 @@ const (
 func headKey(r agent.Ref) store.Key { return engine.Key(r.Tenant, kindHead, r.Conversation) }
 
 func key(r agent.Ref, kind, last string) store.Key {
-	return engine.Key(r.Tenant, kind, r.Conversation, last)
+	return engine.Key(r.Tenant, body, r.Conversation, kind, last)
 }
 
-func prefix(r agent.Ref, kind string) store.Key { return engine.Key(r.Tenant, kind, r.Conversation) }
+func prefix(r agent.Ref, kind string) store.Key {
+	return engine.Key(r.Tenant, body, r.Conversation, kind)
+}
 
 func logKey(r agent.Ref, seq int64) store.Key { return key(r, kindLog, engine.Num(seq)) }
 
 func fateKey(r agent.Ref, batch int64) store.Key { return key(r, kindFate, engine.Num(batch)) }
 
 func idKey(r agent.Ref, space, id string) store.Key {
-	return engine.Key(r.Tenant, kindID, r.Conversation, space, id)
+	return engine.Key(r.Tenant, body, r.Conversation, kindID, space, id)
 }
 
 func flagKey(r agent.Ref, f Filter) store.Key {
