@@ -65,7 +65,9 @@ func (d *Debouncer) serve(ctx context.Context, job *engine.Job, ref agent.Ref, c
 		*attempt
 		input []store.Record
 	}
-	s, err := update(ctx, d, ref, job.On(also...), func(c *conversation) (started, error) {
+	on := job.On(also...)
+	on.Claimed = &job.Record
+	s, err := update(ctx, d, ref, on, func(c *conversation) (started, error) {
 		if err := job.Fence(c.tx); err != nil {
 			return started{}, err
 		}

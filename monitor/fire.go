@@ -45,7 +45,9 @@ func (s *Service) ring(_ context.Context, j *engine.Job) error {
 
 // finish releases the monitor that j holds, and runs f on it if it is still armed.
 func (s *Service) finish(j *engine.Job, claimed *record, f func(*engine.Tx, *record) error) error {
-	return s.db.Do(j.Settle(), s.onWake(claimed), func(tx *engine.Tx) error {
+	on := s.onWake(claimed)
+	on.Claimed = &j.Record
+	return s.db.Do(j.Settle(), on, func(tx *engine.Tx) error {
 		if err := j.Release(tx); err != nil {
 			return err
 		}

@@ -183,3 +183,59 @@ func FuzzKeys(f *testing.F) {
 		}
 	})
 }
+
+func TestAStaleClaimedRecordDecidesNothing(t *testing.T) {
+	for name, onStale := range map[string]func(*engine.Tx) error{
+		"a write":   func(tx *engine.Tx) error { tx.Put(engine.Key("", "n"), -1); return nil },
+		"a refusal": func(*engine.Tx) error { return agent.ErrInvalid },
+		"a read":    func(*engine.Tx) error { return nil },
+	} {
+		t.Run(name, func(t *testing.T) {
+			ctx, db, key := t.Context(), engine.Open(memory.New(), nil), engine.Key("", "n")
+			_, first := increment(ctx, db, named("n"), "n")
+			stale, read := db.Read(ctx, "", key)
+			_, second := increment(ctx, db, named("n"), "n")
+			if err := errors.Join(first, read, second); err != nil {
+				t.Fatal(err)
+			}
+			var seen []int
+			err := db.Do(ctx, engine.On{Keys: []store.Key{key}, Claimed: &stale[0]}, func(tx *engine.Tx) error {
+				var n int
+				tx.Get(key, &n)
+				if seen = append(seen, n); n == 1 {
+					return onStale(tx)
+				}
+				return nil
+			})
+			if diff := cmp.Diff([]int{1, 2}, seen); err != nil || diff != "" {
+				t.Errorf("got %v and runs that saw (-want +got):\n%s", err, diff)
+			}
+		})
+	}
+}
+
+func TestALoneCallerCanGiveUpOnAStoreThatHangs(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		db := engine.Open(hanging{memory.New()}, nil)
+		for range 3 { // more than there are lanes
+			ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+			began := time.Now()
+			_, err := increment(ctx, db, named("n"), "n")
+			cancel()
+			if took := time.Since(began); !errors.Is(err, context.DeadlineExceeded) || took != time.Second {
+				t.Errorf("got %v after %v, want the deadline after 1s", err, took)
+			}
+		}
+		if _, err := db.Read(t.Context(), "", engine.Key("", "n")); err != nil || db.Failures() != 0 {
+			t.Errorf("got %v and %d failures of the store, want neither", err, db.Failures())
+		}
+	})
+}
+
+// A hanging store never answers a commit.
+type hanging struct{ store.Store }
+
+func (hanging) Commit(ctx context.Context, _ []store.Tx) ([]bool, error) {
+	<-ctx.Done()
+	return nil, ctx.Err()
+}

@@ -35,7 +35,7 @@ type snapshot struct {
 	erasing map[string]*slot // each tenant's tombstone
 	keys    []store.Key
 	fetched []slot // for keys
-	created []slot // for keys that are written unread
+	created []slot // for keys that were not read
 	ops     []store.Op
 }
 
@@ -104,7 +104,11 @@ func (g *group) read() error {
 		}
 	}
 	for _, r := range g.requests {
-		want(r.Keys...)
+		for _, k := range r.Keys {
+			if r.Claimed == nil || k != r.Claimed.Key {
+				want(k)
+			}
+		}
 		want(r.Also...)
 		if g.erasing[r.Tenant] == nil {
 			tombstone := tombstoneKey(r.Tenant)
@@ -119,7 +123,7 @@ func (g *group) read() error {
 	}
 	g.now = now.UTC()
 	for i, r := range records {
-		g.fetched[i].version, g.fetched[i].view = r.Version, view{Record: r, exists: r.Version != store.Absent}
+		g.fetched[i] = slotOf(r)
 	}
 	return nil
 }
@@ -130,6 +134,10 @@ func (g *group) decide(r *request) {
 		r.err = ErrErasing
 		return
 	}
+	if r.Claimed != nil && g.slots[r.Claimed.Key] == nil {
+		g.create(*r.Claimed).dirty = true // so whatever relies on it waits for the commit's guard
+	}
+	r.Claimed = nil
 	if r.again = slices.ContainsFunc(r.Keys, g.inFullBatch); r.again {
 		return
 	}
@@ -162,13 +170,15 @@ func (g *group) decide(r *request) {
 	g.apply(r, slices.DeleteFunc(tx.touched, func(s *slot) bool { return !s.guarded }))
 }
 
-// create adds a slot for a key that was not read.
-func (g *group) create(key store.Key) {
+// create adds a slot for a record that is known without reading it.
+func (g *group) create(r store.Record) *slot {
 	if len(g.created) == cap(g.created) {
 		g.created = make([]slot, 0, max(2*cap(g.created), len(g.requests))) // earlier slots stay where they are
 	}
-	g.created = append(g.created, slot{view: view{Record: store.Record{Key: key}}})
-	g.slots[key] = &g.created[len(g.created)-1]
+	g.created = append(g.created, slotOf(r))
+	s := &g.created[len(g.created)-1]
+	g.slots[r.Key] = s
+	return s
 }
 
 func (g *group) inFullBatch(k store.Key) bool {

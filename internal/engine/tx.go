@@ -45,6 +45,10 @@ type slot struct {
 	guarded bool
 }
 
+func slotOf(r store.Record) slot {
+	return slot{version: r.Version, view: view{Record: r, exists: r.Version != store.Absent}}
+}
+
 type view struct {
 	store.Record
 	exists, dirty bool
@@ -91,7 +95,7 @@ func (tx *Tx) encode(key store.Key, v any) []byte {
 // Create is Put for a key that is surely new, which spares reading it.
 func (tx *Tx) Create(key store.Key, v any) {
 	if tx.group.slots[key] == nil {
-		tx.group.create(key)
+		tx.group.create(store.Record{Key: key})
 	}
 	if tx.Get(key, nil) {
 		tx.Fail(fmt.Errorf("%w: record %q exists", agent.ErrConflict, Parts(key)))

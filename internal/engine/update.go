@@ -24,6 +24,10 @@ type On struct {
 	// Also are further records to fetch in the same round trip.
 	Also []store.Key
 
+	// Claimed is one of Keys as a claim has just left it. It spares a transition
+	// that writes the record from reading it, unless it has changed since.
+	Claimed *store.Record
+
 	// Once is for a transition that is not idempotent. It writes a record
 	// under an operation id, so that after a lost answer the loop returns the
 	// result of the run that committed instead of committing another.
