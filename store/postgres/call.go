@@ -50,13 +50,22 @@ func bigint(n int64) []byte { return binary.BigEndian.AppendUint64(nil, uint64(n
 
 func bigintOf(column []byte) int64 { return int64(binary.BigEndian.Uint64(column)) }
 
-// An array is a one-dimensional array parameter.
+// An array has one dimension. After the header, each element follows its length.
 type array []byte
+
+const arrayHeader, elementHeader = 20, 4
+
+func bigintsOf(a array) (numbers []int64) {
+	for element := range slices.Chunk(a[arrayHeader:], elementHeader+8) {
+		numbers = append(numbers, bigintOf(element[elementHeader:]))
+	}
+	return numbers
+}
 
 // start empties a, for the caller to add n elements of about size bytes in all.
 func (a *array) start(elementOID uint32, n, size int) {
 	const dimensions, hasNulls, lowerBound = 1, 0, 1
-	*a = slices.Grow((*a)[:0], 20+4*n+size)
+	*a = slices.Grow((*a)[:0], arrayHeader+elementHeader*n+size)
 	for _, field := range [...]uint32{dimensions, hasNulls, elementOID, uint32(n), lowerBound} {
 		*a = binary.BigEndian.AppendUint32(*a, field)
 	}

@@ -61,8 +61,8 @@ func (s *Store) apply(ctx context.Context, steps []step, committed []bool) error
 	defer spareColumns.Put(c)
 	var answer []int64
 	err := s.call(ctx, s.sql.commit, c.parameters(steps), func(rows *pgconn.ResultReader) {
-		for answer = nil; rows.NextRow(); {
-			answer = append(answer, bigintOf(rows.Values()[0]))
+		if rows.NextRow() {
+			answer = bigintsOf(rows.Values()[0])
 		}
 	})
 	if err != nil {

@@ -113,7 +113,7 @@ func New(ctx context.Context, pool *pgxpool.Pool, opts ...Options) (*Store, erro
 	s.sql.scan = s.expand(selectRecords + "{schema}.scan($1, $2, $3, $4)")
 	s.sql.count = s.expand("SELECT records, age FROM {schema}.count($1, $2, $3)")
 	s.sql.claim = s.expand(selectRecords + "{schema}.claim($1, $2, $3, $4, $5, $6, $7)")
-	s.sql.commit = s.expand("SELECT unnest({schema}.commit($1, $2, $3, $4, $5, $6, $7, $8, $9, $10))")
+	s.sql.commit = s.expand("SELECT {schema}.commit($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)")
 
 	pooled, err := behindPooler(ctx, pool)
 	if err != nil {

@@ -86,9 +86,12 @@ DECLARE
     undo   boolean := put <> ANY (kinds[held + 1:]);
 BEGIN
     IF held > 0 THEN
-        SELECT array_agg(r.ctid), coalesce(array_agg(txs[i]) FILTER (WHERE r.ctid IS NULL), '{}') INTO places, failed
-        FROM generate_series(1, held) i
-        LEFT JOIN LATERAL (SELECT ctid FROM {schema}.records WHERE key = keys[i] AND version = guards[i] FOR UPDATE) r ON true;
+        places := ARRAY(
+            SELECT (SELECT ctid FROM {schema}.records WHERE key = keys[i] AND version = guards[i] FOR UPDATE)
+            FROM generate_series(1, held) i);
+        IF array_position(places, NULL) > 0 THEN
+            failed := ARRAY(SELECT txs[i] FROM generate_series(1, held) i WHERE places[i] IS NULL);
+        END IF;
     END IF;
 
     -- Only an insert can lock a key that has no record, so guards that write
@@ -116,7 +119,7 @@ BEGIN
         DELETE FROM {schema}.records WHERE version = fresh AND key = ANY (ARRAY(
             SELECT keys[i] FROM generate_series(held + 1, total) i WHERE kinds[i] <> put OR txs[i] = ANY (failed)));
     END IF;
-    IF put = ANY (kinds[:held]) THEN
+    IF held > 0 THEN
         UPDATE {schema}.records r
         SET version = fresh, lease = leases[i], due = dues[i], queue = nullif(queues[i], ''), tenant = tenants[i], value = vals[i]
         FROM generate_series(1, held) i WHERE r.ctid = places[i] AND kinds[i] = put AND txs[i] <> ALL (failed);
