@@ -16,8 +16,14 @@ import (
 const (
 	pollInterval = time.Second     // finds what other processes made due
 	settleGrace  = 5 * time.Second // for cancelled jobs to hand their work back
-	longestRest  = 10 * time.Millisecond
-	restCredit   = 10 * longestRest
+)
+
+// Resting between claims makes them fewer and larger. Each job earns some rest,
+// as far as claims cost anything, and a light load never uses up the credit.
+const (
+	restPerJob  = 5 * time.Millisecond
+	longestRest = 20 * time.Millisecond
+	restCredit  = 100 * time.Millisecond
 )
 
 // A worker serves one queue.
@@ -103,8 +109,8 @@ func (w *worker) run(ctx context.Context) {
 			continue
 		}
 		if c.jobs > 0 {
-			// Resting makes claims fewer and larger. A light load never uses up the credit.
-			rest = max(rest-time.Since(rested), -restCredit) + min(20*c.took, longestRest)
+			earned := min(time.Duration(c.jobs)*restPerJob, 40*c.took, longestRest)
+			rest = max(rest-time.Since(rested), -restCredit) + earned
 			rested = time.Now()
 			time.Sleep(rest)
 		}
