@@ -108,7 +108,7 @@ func (w *worker) run(ctx context.Context) {
 		if c.more {
 			continue
 		}
-		if c.jobs > 0 {
+		if c.stream {
 			earned := min(time.Duration(c.jobs)*restPerJob, 40*c.took, longestRest)
 			rest = max(rest-time.Since(rested), -restCredit) + earned
 			rested = time.Now()
@@ -178,6 +178,7 @@ type haul struct {
 	jobs     int
 	more     bool // claim again at once
 	blocked  bool // due work may be waiting for a slot
+	stream   bool // jobs come close together, so a rest would gather some
 	next     time.Time
 	took     time.Duration
 	patience time.Duration // the longest wait before the next claim
@@ -212,6 +213,7 @@ func (s *shift) claim() (haul, error) {
 		return h, err
 	}
 	h.jobs, h.next, h.took = len(got.Records), got.Next, time.Since(began)
+	h.stream = h.jobs > 1 || h.jobs == 1 && !h.next.IsZero() && h.next.Sub(got.Now) < longestRest
 	s.mu.Lock()
 	h.more = s.share.claimed(p, got.Records, h.took)
 	s.mu.Unlock()
