@@ -111,7 +111,11 @@ func replicas(ctx context.Context, l *lab) (result, error) {
 		}
 	}
 	r, err := l.compare(higher, contender{"ours", on(three)}, contender{"one replica", on(startOurs)})
-	r.Detail = map[string]float64{"conflictPercent": 100 * float64(count.conflicts.Load()) / float64(max(1, count.transactions.Load()))}
+	transactions := float64(count.transactions.Load())
+	r.Detail = map[string]float64{
+		"transactions":    transactions,
+		"conflictPercent": 100 * float64(count.conflicts.Load()) / max(1, transactions),
+	}
 	return r, err
 }
 
